@@ -1,0 +1,1 @@
+"""Tissue clocks from H&E whole-slide images."""

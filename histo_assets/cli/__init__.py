@@ -1,0 +1,1 @@
+"""The `histo` command. Heavy imports sit inside the commands, so that `--help` is instant."""

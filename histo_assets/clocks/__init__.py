@@ -1,0 +1,1 @@
+"""Fit, evaluate, store and apply tissue clocks."""

@@ -1,0 +1,1 @@
+"""Vision models and the runtimes that turn tiles into features."""

@@ -1,0 +1,86 @@
+"""What a feature means. Features and clocks carry a recipe, and only equal recipes mix."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from histo_assets.errors import HistoError
+
+DEFAULT_ENCODER = "convnext_base"
+MIN_WIDTH, MAX_WIDTH = 32, 4096
+
+Precision = Literal["auto", "fp32", "bf16"]
+Device = Literal["auto", "cpu", "cuda"]
+MaskMethod = Literal["default", "paper"]
+
+
+class Settings(BaseModel):
+    """Immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: object, source: str = "Options") -> Self:
+        """Validate a user's values, with errors in words."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".lstrip(
+                    ": "
+                )
+                for fault in error.errors()
+            )
+            raise HistoError(f"{source}: {'; '.join(faults)}") from None
+
+
+class Tiling(Settings):
+    """Which pixels a model sees."""
+
+    widths: tuple[int, ...] = Field((224, 448, 896), min_length=1)
+    mpp: float = Field(0.5, ge=0.1, le=8)
+    mask: MaskMethod = "default"
+
+    @field_validator("widths")
+    @classmethod
+    def _sorted_and_even(cls, widths: tuple[int, ...]) -> tuple[int, ...]:
+        if any(width % 2 or not MIN_WIDTH <= width <= MAX_WIDTH for width in widths):
+            raise ValueError(f"each width must be an even number from {MIN_WIDTH} to {MAX_WIDTH}")
+        return tuple(sorted(set(widths)))
+
+    @property
+    def stride(self) -> int:
+        """The narrowest view tiles the tissue; wider views share its centres."""
+        return self.widths[0]
+
+
+class EncoderCard(Settings):
+    """The facts of one model with one set of weights."""
+
+    name: str
+    weights_hash: str
+    n_features: int
+    input_px: int
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    pooling: str
+
+
+class Recipe(Settings):
+    encoder: EncoderCard
+    tiling: Tiling
+    resize: Literal["area"] = "area"
+    slide_pooling: Literal["mean"] = "mean"
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"w{width}_{i}" for width in self.tiling.widths for i in range(self.encoder.n_features)]
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """Each setting that differs, as `name: ours, not theirs`. An encoder's name is only a label."""
+        ours, theirs = self._flat(), other._flat()
+        return [f"{key}: {ours[key]}, not {theirs[key]}" for key in ours if ours[key] != theirs[key]]
+
+    def _flat(self) -> dict[str, object]:
+        rest = self.model_dump(exclude={"encoder", "tiling"})
+        return self.encoder.model_dump(exclude={"name"}) | self.tiling.model_dump() | rest

@@ -1,0 +1,1 @@
+"""Open a slide, find tissue, place tiles, stream pixels."""

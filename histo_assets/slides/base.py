@@ -1,0 +1,53 @@
+"""What every slide reader offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+GLASS = 255
+"""The grey level of unscanned areas and of everything beyond the slide's edge."""
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Level:
+    width: int
+    height: int
+    downsample: float
+    chunk_width: int
+    chunk_height: int
+    """A chunk is what the file decodes in one piece: a stored tile."""
+
+
+class Slide(ABC):
+    """A pyramid of RGB images. `read` may be called from many threads at once."""
+
+    levels: list[Level]
+    mpp: float | None
+    """Microns per level-0 pixel, as the file states it."""
+
+    @abstractmethod
+    def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:
+        """Return the box's uint8 RGB pixels and the chunks that would not decode, which read as glass.
+
+        Boxes are in the level's own pixels. `box` starts on a chunk boundary inside the level and may
+        reach past its far edges. `wanted` marks, rows by columns, the box's chunks that matter: the
+        pixels of the others may hold anything.
+        """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

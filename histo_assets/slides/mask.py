@@ -1,0 +1,73 @@
+"""Tissue outlines with their holes, in level-0 pixels."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+from shapely.geometry import mapping, shape
+
+from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.recipe import MaskMethod
+from histo_assets.slides.base import Slide
+from histo_assets.slides.plane import Plane
+from histo_assets.slides.segmentation import SEGMENTERS, THUMBNAIL_MPP
+from histo_assets.store.formats import check_version, format_stamp
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    pixels: np.ndarray
+    scale: np.ndarray
+    """Level-0 pixels per thumbnail pixel, in x and y."""
+
+
+@dataclass(frozen=True)
+class Mask:
+    pieces: list[shapely.Polygon]
+    slide_mpp: float
+
+    @property
+    def area_mm2(self) -> float:
+        return float(shapely.area(self.pieces).sum()) * (self.slide_mpp / 1000) ** 2
+
+
+def read_thumbnail(slide: Slide) -> Thumbnail:
+    """At a fixed physical resolution, so that masks depend on neither the pyramid nor the machine."""
+    plane = Plane(slide, THUMBNAIL_MPP, multiple=1)
+    return Thumbnail(plane.read_whole(), plane.scale)
+
+
+def find_tissue(slide: Slide, thumbnail: Thumbnail, method: MaskMethod) -> Mask:
+    assert slide.mpp is not None
+    pieces = _trace(SEGMENTERS[method](thumbnail.pixels), thumbnail.scale)
+    if not pieces:
+        raise SlideError(SlideStatus.BLANK, "no tissue was found")
+    return Mask(pieces, slide.mpp)
+
+
+def _trace(tissue: np.ndarray, scale: np.ndarray) -> list[shapely.Polygon]:
+    contours, hierarchy = cv2.findContours(tissue.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    rings: dict[int, list[np.ndarray]] = {}
+    for index, contour in enumerate(contours):
+        parent = int(hierarchy[0, index, 3])
+        if len(contour) >= 3 and (parent < 0 or parent in rings):
+            rings.setdefault(index if parent < 0 else parent, []).append((contour[:, 0] + 0.5) * scale)
+    # Traced rings may touch themselves, which QuPath refuses.
+    traced = [shapely.Polygon(outline, holes) for outline, *holes in rings.values()]
+    return list(shapely.get_parts(shapely.make_valid(traced, method="structure", keep_collapsed=False)))
+
+
+def write_geojson(mask: Mask, path: Path) -> None:
+    properties = {"objectType": "annotation", "classification": {"name": "Tissue"}}
+    features = [{"type": "Feature", "geometry": mapping(p), "properties": properties} for p in mask.pieces]
+    header = format_stamp("mask") | {"slide_mpp": mask.slide_mpp}
+    path.write_text(json.dumps({"type": "FeatureCollection", **header, "features": features}))
+
+
+def read_geojson(path: Path) -> Mask:
+    stored = json.loads(path.read_bytes())
+    check_version("mask", stored["format_version"], path)
+    return Mask([shape(feature["geometry"]) for feature in stored["features"]], stored["slide_mpp"])

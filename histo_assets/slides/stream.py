@@ -1,0 +1,176 @@
+"""Stream every view of every tile, decoding each stored pixel once and holding one row of blocks."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from histo_assets.environment import usable_cores
+from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.recipe import Tiling
+from histo_assets.slides.base import GLASS, Slide
+from histo_assets.slides.plane import Plane, resize
+from histo_assets.slides.tiles import Tiles
+
+MAX_CORRUPT_SHARE = 0.05
+"""A slide fails when more of its tiles than this lie on corrupt chunks."""
+
+_STRIP_PX = 32_768
+"""Wider slides are read in strips, which bounds a row of blocks. Only a seam is decoded twice."""
+
+_Place = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class TileBatch:
+    indices: np.ndarray
+    """Positions in the slide's `Tiles`."""
+    views: np.ndarray
+    """uint8, tiles x widths x height x width x RGB."""
+
+
+@dataclass(frozen=True)
+class _View:
+    """One width, cut from a copy of the block that is `shrink` times smaller."""
+
+    shrink: int
+    offset: int
+    side: int
+
+    @classmethod
+    def of(cls, width: int, stride: int, output_px: int) -> "_View":
+        offset = (stride - width) // 2
+        aligned = (
+            k for k in (8, 4, 2) if width >= k * output_px and not (offset % k or stride % k or width % k)
+        )
+        shrink = next(aligned, 1)
+        return cls(shrink, offset, width // shrink)
+
+
+@dataclass(frozen=True)
+class _Block:
+    pixels: dict[int, np.ndarray]
+    corrupt: np.ndarray
+
+
+def stream_tiles(
+    slide: Slide, tiles: Tiles, tiling: Tiling, output_px: int, threads: int | None = None
+) -> Iterator[TileBatch]:
+    """Yield batches in a fixed order, while threads decode ahead.
+
+    A tile with a corrupt chunk under its narrowest view is left out. In wider views the chunk is glass.
+    """
+    cutter = _Cutter(Plane(slide, tiling.mpp), tiles, tiling, output_px)
+    dropped = 0
+    for batch, n_corrupt in cutter.batches(threads or usable_cores()):
+        dropped += n_corrupt
+        if dropped > MAX_CORRUPT_SHARE * len(tiles):
+            raise SlideError(
+                SlideStatus.CORRUPT,
+                f"over {MAX_CORRUPT_SHARE:.0%} of its {len(tiles):,} tiles cannot be decoded",
+            )
+        if len(batch.indices):
+            yield batch
+
+
+class _Cutter:
+    def __init__(self, plane: Plane, tiles: Tiles, tiling: Tiling, output_px: int) -> None:
+        self._plane = plane
+        self._stride = tiling.stride
+        self._output_px = output_px
+        self._views = [_View.of(width, tiling.stride, output_px) for width in tiling.widths]
+        self._origins = tiles.cells * tiling.stride
+        widest = self._origins + self._views[-1].offset
+        self._reach = np.hstack([widest, widest + tiling.widths[-1]])
+
+    def batches(self, threads: int) -> Iterator[tuple[TileBatch, int]]:
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
+        ahead: deque[Future[tuple[TileBatch, int]]] = deque()
+        strips = self._origins[:, 0] // _STRIP_PX
+        try:
+            for strip in np.unique(strips):
+                for future in self._schedule(np.flatnonzero(strips == strip), pool):
+                    ahead.append(future)
+                    if len(ahead) > 2 * threads:
+                        yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _schedule(
+        self, indices: np.ndarray, pool: ThreadPoolExecutor
+    ) -> Iterator[Future[tuple[TileBatch, int]]]:
+        """Decode blocks in reading order, and cut each tile as soon as its last block is there."""
+        last_block = self._plane.n_blocks - 1
+        firsts = (self._reach[indices, :2] // self._plane.block).clip(0, last_block)
+        lasts = ((self._reach[indices, 2:] - 1) // self._plane.block).clip(0, last_block)
+        users: dict[_Place, list[int]] = defaultdict(list)
+        groups: dict[_Place, list[int]] = defaultdict(list)
+        inputs: dict[_Place, set[_Place]] = defaultdict(set)
+        for index, (left, top, right, bottom) in zip(
+            indices.tolist(), np.hstack([firsts, lasts]).tolist(), strict=True
+        ):
+            groups[bottom, right].append(index)
+            for place in product(range(top, bottom + 1), range(left, right + 1)):
+                users[place].append(index)
+                inputs[bottom, right].add(place)
+        last_use = {place: group for group in sorted(groups) for place in inputs[group]}
+
+        live: dict[_Place, Future[_Block]] = {}
+        for place in sorted(users):
+            live[place] = pool.submit(self._decode, place, users[place])
+            if place in groups:
+                blocks = {p: live.pop(p) if last_use[p] == place else live[p] for p in inputs[place]}
+                # The pool is first in, first out, so these blocks are under way before this task waits.
+                yield pool.submit(self._cut, np.array(groups[place]), blocks)
+
+    def _decode(self, place: _Place, users: list[int]) -> _Block:
+        pixels, corrupt = self._plane.read_block(place[1], place[0], self._reach[users])
+        copies = {1: pixels}
+        for shrink in sorted({view.shrink for view in self._views} - {1}):
+            copies[shrink] = resize(copies[max(copies)], *(self._plane.block // shrink).tolist())
+        return _Block(copies, corrupt)
+
+    def _cut(self, indices: np.ndarray, futures: dict[_Place, Future[_Block]]) -> tuple[TileBatch, int]:
+        blocks = {place: future.result() for place, future in futures.items()}
+        corrupt = np.concatenate([block.corrupt for block in blocks.values()])
+        origins = self._origins[indices, None]
+        damaged = (
+            ((origins < corrupt[:, 2:]) & (origins + self._stride > corrupt[:, :2])).all(axis=2).any(axis=1)
+        )
+        kept = indices[~damaged]
+        side = self._output_px
+        views = np.empty((len(kept), len(self._views), side, side, 3), np.uint8)
+        for column, view in enumerate(self._views):
+            copies = {place: block.pixels[view.shrink] for place, block in blocks.items()}
+            corners = (self._origins[kept] + view.offset) // view.shrink
+            for row, (x, y) in enumerate(corners.tolist()):
+                if view.side == side:
+                    _paste(copies, x, y, views[row, column])
+                else:
+                    whole = np.empty((view.side, view.side, 3), np.uint8)
+                    _paste(copies, x, y, whole)
+                    views[row, column] = resize(whole, side, side)
+        return TileBatch(kept, views), int(damaged.sum())
+
+
+def _paste(blocks: dict[_Place, np.ndarray], x: int, y: int, target: np.ndarray) -> None:
+    """Fill the square target, whose corner is at (x, y), from the blocks under it."""
+    side = len(target)
+    height, width = next(iter(blocks.values())).shape[:2]
+    for row in range(y // height, (y + side - 1) // height + 1):
+        top, bottom = max(y, row * height), min(y + side, (row + 1) * height)
+        for column in range(x // width, (x + side - 1) // width + 1):
+            left, right = max(x, column * width), min(x + side, (column + 1) * width)
+            block = blocks.get((row, column))
+            target[top - y : bottom - y, left - x : right - x] = (
+                GLASS
+                if block is None
+                else block[
+                    top - row * height : bottom - row * height, left - column * width : right - column * width
+                ]
+            )

@@ -1,0 +1,1 @@
+"""Atomic, versioned, fingerprinted artifacts, and the DuckDB warehouse."""

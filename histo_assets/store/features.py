@@ -1,0 +1,61 @@
+"""Slide x feature matrices, and their h5ad files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from histo_assets.recipe import Recipe
+from histo_assets.store.formats import check_version, format_stamp
+
+UNS_KEY = "histo_assets"
+
+
+@dataclass(frozen=True)
+class SlideFeatures:
+    obs: pl.DataFrame
+    """One row per slide: `slide_id`, and whatever else is known, such as `n_tiles`."""
+    values: np.ndarray
+    names: list[str]
+    recipe: Recipe | None = None
+    """None for features that were made elsewhere."""
+
+    @property
+    def slide_ids(self) -> list[str]:
+        return self.obs["slide_id"].to_list()
+
+    def take(self, slide_ids: Sequence[str]) -> "SlideFeatures":
+        position = {slide_id: row for row, slide_id in enumerate(self.slide_ids)}
+        rows = [position[slide_id] for slide_id in slide_ids]
+        return replace(self, obs=self.obs[rows], values=self.values[rows])
+
+
+def write_h5ad(features: SlideFeatures, path: Path) -> None:
+    import anndata
+    import pandas as pd
+
+    stamp = format_stamp("slide_features")
+    if features.recipe:
+        stamp["recipe"] = features.recipe.model_dump_json()
+    anndata.AnnData(
+        features.values,
+        obs=features.obs.to_pandas().set_index("slide_id"),
+        var=pd.DataFrame(index=pd.Index(features.names, dtype=object)),
+        uns={UNS_KEY: stamp},
+    ).write_h5ad(path)
+
+
+def read_h5ad(path: Path) -> SlideFeatures:
+    """Read any h5ad file whose `obs` is indexed by slide id."""
+    import anndata
+
+    data = anndata.read_h5ad(path)
+    recipe = None
+    if stamp := data.uns.get(UNS_KEY):
+        check_version("slide_features", stamp["format_version"], path)
+        recipe = Recipe.model_validate_json(stamp["recipe"]) if "recipe" in stamp else None
+    obs = data.obs.drop(columns="slide_id", errors="ignore").rename_axis("slide_id").reset_index()
+    table = pl.from_pandas(obs).with_columns(pl.col(pl.Categorical).cast(pl.String))
+    return SlideFeatures(table, data.to_df().to_numpy(), list(data.var_names), recipe)

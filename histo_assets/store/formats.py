@@ -1,0 +1,28 @@
+"""The version of each stored format. docs/formats.md describes them."""
+
+from pathlib import Path
+
+from histo_assets.errors import HistoError
+
+VERSIONS = {
+    "study": 1,
+    "stamp": 1,
+    "mask": 1,
+    "tiles": 1,
+    "tile_features": 1,
+    "slide_features": 1,
+    "clock": 1,
+    "warehouse": 1,
+}
+
+
+def format_stamp(kind: str) -> dict[str, str | int]:
+    return {"format": f"histo-assets/{kind}", "format_version": VERSIONS[kind]}
+
+
+def check_version(kind: str, version: object, path: Path) -> None:
+    if version != VERSIONS[kind]:
+        raise HistoError(
+            f"{path} is in {kind} format {version}, and this release reads format {VERSIONS[kind]}. "
+            "Upgrade Histo Assets."
+        )
