@@ -1,7 +1,16 @@
 """Slide files on disk, and their ids."""
 
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import polars as pl
+
+from histo_assets.errors import HistoError
+from histo_assets.sources.spelling import SLIDE_SUFFIXES, clean, slide_id_from
+
+__all__ = ["SLIDE_SUFFIXES", "SlideFile", "find_slides", "slide_id_of", "slides_for"]
 
 
 @dataclass(frozen=True)
@@ -10,3 +19,97 @@ class SlideFile:
     path: Path
     mpp: float | None = None
     """Overrides the file's own pixel size."""
+
+
+def slide_id_of(path: Path) -> str:
+    return slide_id_from(path.name if path.name.lower().endswith(SLIDE_SUFFIXES) else path.stem)
+
+
+def find_slides(inputs: Sequence[Path], mpp: float | None = None) -> list[SlideFile]:
+    """Folders are searched. Any other path is taken as given, so that the slide reader can name its fault."""
+    paths = (path for given in inputs for path in (_search(given, set()) if given.is_dir() else [given]))
+    return _one_file_per_id([SlideFile(slide_id_of(path), path, mpp) for path in paths])
+
+
+def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list[SlideFile]:
+    """The files that the table's `path` column names, and every other slide in the folder, by id."""
+    if folder and not folder.is_dir():
+        raise HistoError(f"The slide folder {folder} does not exist, or is not a folder.")
+    in_folder = list(_search(folder.resolve(), set())) if folder else []
+    bases = [table.parent.resolve(), *([folder.resolve()] if folder else [])]
+    named = _named_slides(metadata, table, bases, in_folder)
+    if named:
+        taken = {_identity(slide.path) for slide in named}
+        in_folder = [path for path in in_folder if _identity(path) not in taken]
+
+    rows = {slide_id.lower(): (slide_id, mpp) for slide_id, mpp in metadata.select("slide_id", "mpp").rows()}
+    slides = list(named)
+    for path in in_folder:
+        own_id = slide_id_of(path)
+        slide_id, mpp = rows.get(own_id.lower(), (own_id, None))
+        slides.append(SlideFile(slide_id, path, mpp))
+    return sorted(_one_file_per_id(slides), key=lambda slide: slide.slide_id)
+
+
+def _named_slides(
+    metadata: pl.DataFrame, table: Path, bases: list[Path], in_folder: list[Path]
+) -> list[SlideFile]:
+    rows = metadata.select("slide_id", "path", "mpp").drop_nulls("path").rows()
+    by_name: dict[str, list[Path]] = {}
+    for path in in_folder if rows else []:
+        by_name.setdefault(clean(path.name).lower(), []).append(path)
+
+    slides: dict[Path, SlideFile] = {}
+    for slide_id, written, mpp in rows:
+        relative = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~x.svs")
+        places = [base / relative for base in bases]
+        if existing := list(filter(os.path.isfile, places)):
+            path = existing[0]
+        else:
+            # The table may come from another machine, or spell accents and case unlike the file system.
+            namesakes = by_name.get(places[0].name.lower(), [])
+            path = namesakes[0] if len(namesakes) == 1 else places[-1]
+        if (other := slides.setdefault(path, SlideFile(slide_id, path, mpp))).slide_id != slide_id:
+            raise HistoError(f"{table} gives {path} to two slides, {other.slide_id!r} and {slide_id!r}.")
+    return list(slides.values())
+
+
+def _search(folder: Path, visited: set[object]) -> Iterator[Path]:
+    """Follows links, but enters no folder twice."""
+    if (identity := _identity(folder)) in visited:
+        return
+    visited.add(identity)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise HistoError(f"Cannot search {folder}: {error.strerror}.") from None
+    for entry in entries:
+        if entry.name.startswith((".", "$RECYCLE")) or entry.name in _SYSTEM_FOLDERS:
+            continue
+        if entry.is_dir():
+            yield from _search(folder / entry.name, visited)
+        elif entry.name.lower().endswith(SLIDE_SUFFIXES):
+            yield folder / entry.name
+
+
+_SYSTEM_FOLDERS = {"lost+found", "System Volume Information", "@eaDir", "#recycle", "__MACOSX"}
+
+
+def _identity(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except OSError:
+        return path.absolute()
+    return stat.st_dev, stat.st_ino
+
+
+def _one_file_per_id(slides: list[SlideFile]) -> list[SlideFile]:
+    by_id: dict[str, SlideFile] = {}
+    for slide in slides:
+        first = by_id.setdefault(slide.slide_id.lower(), slide)
+        if first is not slide and _identity(first.path) != _identity(slide.path):
+            raise HistoError(
+                f"Two files have the slide id {slide.slide_id!r}: {first.path} and {slide.path}. "
+                "Rename or move one."
+            )
+    return list(by_id.values())

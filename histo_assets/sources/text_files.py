@@ -1,0 +1,38 @@
+"""A user's file as bytes or text, gzipped or not."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+import charset_normalizer
+
+from histo_assets.errors import HistoError
+
+MAX_BYTES = 4 * 2**30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_bytes(path: Path, count: int = -1) -> bytes:
+    """The file's first `count` bytes, or all of them, after gunzipping."""
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            if count >= 0:
+                return stream.read(count)
+            blocks: list[bytes] = []
+            while block := stream.read(2**24):
+                blocks.append(block)
+                if max(stream.tell(), path.stat().st_size) > MAX_BYTES:
+                    raise HistoError(f"{path} holds over {MAX_BYTES // 2**30} GiB. Save it as Parquet.")
+            return b"".join(blocks)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
+    except OSError as error:
+        raise HistoError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=10).best()
+    if text is None or "\0" in str(text):
+        raise HistoError(f"{path} is not readable as text. Save it as CSV UTF-8.")
+    return str(text)
