@@ -40,6 +40,8 @@ class Tiling(Settings):
     widths: tuple[int, ...] = Field((224, 448, 896), min_length=1)
     mpp: float = Field(0.5, ge=0.1, le=8)
     mask: MaskMethod = "default"
+    colour: Literal["stored", "srgb"] = "stored"
+    """`srgb` applies a slide's ICC profile. Not the default: only some files carry one."""
 
     @field_validator("widths")
     @classmethod
@@ -74,7 +76,9 @@ class Recipe(Settings):
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"w{width}_{i}" for width in self.tiling.widths for i in range(self.encoder.n_features)]
+        """The weights are in each name, so that columns of two encoders never match by accident."""
+        weights, n_features = self.encoder.weights_hash[:6], self.encoder.n_features
+        return [f"w{width}_{i}_{weights}" for width in self.tiling.widths for i in range(n_features)]
 
     def differences(self, other: "Recipe") -> list[str]:
         """Each setting that differs, as `name: ours, not theirs`. An encoder's name is only a label."""

@@ -33,6 +33,7 @@ class Slide(ABC):
     levels: list[Level]
     mpp: float | None
     """Microns per level-0 pixel, as the file states it."""
+    icc_profile: bytes | None = None
 
     @abstractmethod
     def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:

@@ -28,6 +28,8 @@ class Thumbnail:
 class Mask:
     pieces: list[shapely.Polygon]
     slide_mpp: float
+    ink_share: float = 0.0
+    """Pen ink as a share of ink and tissue together."""
 
     @property
     def area_mm2(self) -> float:
@@ -63,11 +65,12 @@ def _trace(tissue: np.ndarray, scale: np.ndarray) -> list[shapely.Polygon]:
 def write_geojson(mask: Mask, path: Path) -> None:
     properties = {"objectType": "annotation", "classification": {"name": "Tissue"}}
     features = [{"type": "Feature", "geometry": mapping(p), "properties": properties} for p in mask.pieces]
-    header = format_stamp("mask") | {"slide_mpp": mask.slide_mpp}
+    header = format_stamp("mask") | {"slide_mpp": mask.slide_mpp, "ink_share": mask.ink_share}
     path.write_text(json.dumps({"type": "FeatureCollection", **header, "features": features}))
 
 
 def read_geojson(path: Path) -> Mask:
     stored = json.loads(path.read_bytes())
     check_version("mask", stored["format_version"], path)
-    return Mask([shape(feature["geometry"]) for feature in stored["features"]], stored["slide_mpp"])
+    pieces = [shape(feature["geometry"]) for feature in stored["features"]]
+    return Mask(pieces, stored["slide_mpp"], stored["ink_share"])

@@ -12,6 +12,7 @@ from histo_assets.environment import usable_cores
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import GLASS, Slide
+from histo_assets.slides.colour import srgb_converter
 from histo_assets.slides.plane import Plane, resize
 from histo_assets.slides.tiles import Tiles
 
@@ -79,6 +80,8 @@ def stream_tiles(
 class _Cutter:
     def __init__(self, plane: Plane, tiles: Tiles, tiling: Tiling, output_px: int) -> None:
         self._plane = plane
+        profile = plane.slide.icc_profile
+        self._to_srgb = srgb_converter(profile) if profile and tiling.colour == "srgb" else None
         self._stride = tiling.stride
         self._output_px = output_px
         self._views = [_View.of(width, tiling.stride, output_px) for width in tiling.widths]
@@ -130,7 +133,7 @@ class _Cutter:
 
     def _decode(self, place: _Place, users: list[int]) -> _Block:
         pixels, corrupt = self._plane.read_block(place[1], place[0], self._reach[users])
-        copies = {1: pixels}
+        copies = {1: self._to_srgb(pixels) if self._to_srgb else pixels}
         for shrink in sorted({view.shrink for view in self._views} - {1}):
             copies[shrink] = resize(copies[max(copies)], *(self._plane.block // shrink).tolist())
         return _Block(copies, corrupt)

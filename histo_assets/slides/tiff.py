@@ -28,6 +28,7 @@ class TiffSlide(Slide):
             for page in self._pages
         ]
         self.mpp = self._stated_mpp()
+        self.icc_profile = base.iccprofile
         end = max(max(map(sum, zip(p.dataoffsets, p.databytecounts, strict=True))) for p in self._pages)
         if end > self._file.filehandle.size:
             self.close()

@@ -1,4 +1,4 @@
-"""Write pyramidal slides in Aperio's layout, for the demo, tests and benchmarks."""
+"""Write slides in Aperio's and Zeiss's layouts, for the demo, tests and benchmarks."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ from histo_assets.slides.plane import resize
 Painter = Callable[[int, int], np.ndarray]
 """Given a top row and a height, returns that full-width band of RGB pixels."""
 
-_CODECS = {
+_CODECS: dict[str, dict] = {
     "jpeg": {"compression": "jpeg", "compressionargs": {"level": 80}},
     "jpeg2000": {
         "compression": 33005,
@@ -49,7 +49,7 @@ def write_svs(
     description = f"Aperio Image Library (synthetic)\r\n{width}x{height} ({chunk}x{chunk})"
     description += f"|MPP = {mpp}" if mpp else ""
     shared: dict = {"photometric": "rgb", "description": description, "metadata": None}
-    tiled = shared | _CODECS[codec] | {"tile": (chunk, chunk)}
+    tiled: dict = shared | _CODECS[codec] | {"tile": (chunk, chunk)}
     with tifffile.TiffWriter(path, bigtiff=width * height > 4e9) as file:
         file.write(chunks(), shape=(height, width, 3), dtype=np.uint8, **tiled)
         preview = smaller[-1] if smaller else paint(0, min(chunk, height))[:, :chunk]
@@ -61,3 +61,23 @@ def write_svs(
 def write_picture_as_svs(path: Path, picture: np.ndarray, mpp: float | None, **options: object) -> None:
     height, width = picture.shape[:2]
     write_svs(path, lambda top, rows: picture[top : top + rows], (width, height), mpp, **options)  # type: ignore[arg-type]
+
+
+def write_czi(
+    path: Path,
+    picture: np.ndarray,
+    mpp: float | None,
+    *,
+    origin: tuple[int, int] = (0, 0),
+    chunk: int = 1024,
+) -> None:
+    """A lossless mosaic of one scene. pylibCZIrw writes no pyramid."""
+    from pylibCZIrw import czi
+
+    with czi.create_czi(str(path), exist_ok=True, compression_options="zstd1:ExplicitLevel=1") as file:
+        for top in range(0, picture.shape[0], chunk):
+            for left in range(0, picture.shape[1], chunk):
+                bgr = picture[top : top + chunk, left : left + chunk, ::-1]
+                file.write(bgr, location=(origin[0] + left, origin[1] + top))
+        metres = (mpp or 0) * 1e-6
+        file.write_metadata(scale_x=metres, scale_y=metres)
