@@ -93,9 +93,11 @@ def _is_metadata(header: str) -> bool:
 def _numeric(table: Table, column: int) -> pl.Series | None:
     """The column's numbers if half or more of its filled cells are, so a bad cell cannot hide a feature."""
     numbers = table.numbers(column)
-    if numbers.has_nulls() and not 0 < table.values(column).count() <= 2 * numbers.count():
-        return None
-    return numbers
+    if not numbers.has_nulls():
+        return numbers
+    # A column of NaN is a feature gone wrong; one that is empty or NA is an unused column of notes.
+    readable = numbers.count() + int((table.text(column).str.to_lowercase() == "nan").sum())
+    return numbers if readable and table.values(column).count() <= 2 * readable else None
 
 
 def _counts_rows(numbers: pl.Series) -> bool:

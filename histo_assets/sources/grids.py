@@ -18,6 +18,8 @@ HEADER_ROWS = 50
 """How far down the header may be."""
 _SEPARATORS = ",\t;|"
 _BATCH_CELLS = 2_000_000
+_WIDE = 64
+_NUMBER = re.compile(r"[-+\d.,eE ]*")
 
 
 @dataclass(frozen=True)
@@ -47,26 +49,50 @@ def read_delimited(path: Path, known: Collection[str]) -> Grid:
     position, _ = _find_header(top, known)
     header = top[position] if top else []
     below = [record for record in top[position + 1 :] if any(record)]
-    if below and all(len(record) == len(header) + 1 for record in below) and _are_row_names(below):
+    if _has_row_names(header, below, known):
         header = ["", *header]
-    width = len(header)
+    if (
+        len(header) > _WIDE
+        and (cells := _read_regular(lines[position + 1 :], len(header), separator)) is not None
+    ):
+        return Grid(header, cells, pl.int_range(cells.height, eager=True) + position + 2, separator)
+    numbered = islice(enumerate(_records(lines, separator, path), start=1), position + 1, None)
+    return _collect(numbered, header, separator, path)
 
-    frames, rows = [], []
-    numbered = enumerate(islice(_records(lines, separator, path), position + 1, None), start=position + 2)
+
+def _read_regular(lines: list[bytes], width: int, separator: str) -> pl.DataFrame | None:
+    """A faster way through a large matrix. None unless each line is plainly one whole row."""
+    mark = separator.encode()
+    if any((line.count(mark) != width - 1 and not line.isspace()) or b' "' in line for line in lines):
+        return None
     schema = {str(column): pl.String for column in range(width)}
+    try:
+        cells = pl.read_csv(b"".join(lines), has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    return cells if cells.height == len(lines) else None
+
+
+def _collect(
+    numbered: Iterator[tuple[int, list[str]]], header: list[str], separator: str, path: Path
+) -> Grid:
+    width = len(header)
+    schema = {str(column): pl.String for column in range(width)}
+    frames, rows = [pl.DataFrame(schema=schema)], []
     while batch := list(islice(numbered, 1 + _BATCH_CELLS // max(width, 1))):
-        batch = [(row, record) for row, record in batch if not _is_comment(record, width)]
+        records = []
         for row, record in batch:
-            if _filled(record[width:]):
+            if len(record) > width and _filled(record[width:]):
                 raise HistoError(
                     f"{path}, row {row}: more cells than the header has. "
                     f"Put quotes around a cell that holds {separator!r}."
                 )
-        rows += [row for row, _ in batch]
-        columns = islice(zip_longest(header, *(record for _, record in batch)), width)
+            if not _is_comment(record, width):
+                rows.append(row)
+                records.append(record)
+        columns = islice(zip_longest(header, *records), width)
         frames.append(pl.DataFrame([column[1:] for column in columns], schema=schema, orient="col"))
-    cells = pl.concat(frames) if frames else pl.DataFrame(schema=schema)
-    return Grid(header, cells, pl.Series(rows, dtype=pl.Int64), separator)
+    return Grid(header, pl.concat(frames), pl.Series(rows, dtype=pl.Int64), separator)
 
 
 def read_workbook(path: Path, known: Collection[str]) -> Grid:
@@ -131,27 +157,24 @@ def _separator_score(lines: list[bytes], separator: str, known: Collection[str])
         return (-1,)
     position, score = _find_header(top, known)
     width = len(top[position])
-    return *score, sum(len(record) in (width, width + 1) for record in top[position:]), width
+    regular_rows = sum(len(record) in (width, width + 1) for record in top[position:])
+    return score[0], score[1] and width > 1, regular_rows, width
 
 
 def _find_header(top: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, tuple[int, bool]]:
     """The first row with the most known names; without any, the first that is as wide as the table."""
     widths = [_filled(record) for record in top]
     widest = max(widths, default=0)
-    scores = [
-        (
-            len({header_key(cell) for cell in record if not _NUMBER.fullmatch(cell)}.intersection(known))
-            if width >= min(2, widest)
-            else 0,
-            width >= max(2, widest - 1),
-        )
-        for record, width in zip(top, widths, strict=True)
-    ]
+    scores: list[tuple[int, bool]] = []
+    for record, width in zip(top, widths, strict=True):
+        words = [cell for cell in record if cell and not _NUMBER.fullmatch(cell)]
+        names = len({header_key(word) for word in words}.intersection(known))
+        wide = width >= max(min(2, widest), widest - 1)
+        # A lone name may be a title ("Tissue: lung"), or a value ("case") in a row of numbers.
+        among_data = len(words) < width and any(earlier for _, earlier in scores)
+        scores.append((0 if names == 1 and (among_data or not wide) else names, wide))
     best = max(scores, default=(0, False))
     return scores.index(best) if scores else 0, best
-
-
-_NUMBER = re.compile(r"[-+\d.,e]*")
 
 
 def _filled(record: Sequence[str]) -> int:
@@ -162,8 +185,10 @@ def _is_comment(record: list[str], width: int) -> bool:
     return bool(record) and record[0].startswith("#") and len(record) < width
 
 
-def _are_row_names(records: list[list[str]]) -> bool:
+def _has_row_names(header: list[str], records: list[list[str]], known: Collection[str]) -> bool:
     """R's write.table leaves the header one cell short, over row numbers or over ids and numbers."""
+    if not header or not records or any(len(record) != len(header) + 1 for record in records):
+        return False
     counted = [record[0] for record in records] == [str(row + 1) for row in range(len(records))]
-    numeric = all(_NUMBER.fullmatch(cell) for cell in records[0][1:])
+    numeric = header_key(header[0]) not in known and all(_NUMBER.fullmatch(cell) for cell in records[0][1:])
     return any(record[-1] for record in records) and (counted or numeric)

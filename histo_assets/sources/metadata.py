@@ -46,6 +46,7 @@ _SPELLINGS = {
 HEADER_KEYS = {name: keys.split() for name, keys in _SPELLINGS.items()}
 """The header keys that each column goes by, best first."""
 KNOWN_KEYS = frozenset(key for keys in HEADER_KEYS.values() for key in keys)
+_UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*min(utes)?$"}
 
 
 def read_metadata(
@@ -54,17 +55,17 @@ def read_metadata(
     """Always the columns of METADATA_SCHEMA, null where the file has none."""
     table = read_table(path, KNOWN_KEYS)
     at = {name: column for name, keys in HEADER_KEYS.items() if (column := table.find(keys)) is not None}
-    found: dict[str, pl.Series] = {}
     if "slide_id" not in at and "path" in at:
         at["slide_id"] = at["path"]
     if absent := [name for name in dict.fromkeys(["slide_id", *required]) if name not in at]:
         raise table.missing_columns(absent)
 
+    found: dict[str, pl.Series] = {}
     for name, column in at.items():
         match name:
             case "slide_id":
                 found[name] = read_slide_ids(table, column)
-            case "donor_id" | "tissue":
+            case "donor_id" | "tissue" | "cohort":
                 found[name] = unify(table.values(column))
                 if name in required:
                     table.refuse(
@@ -75,9 +76,7 @@ def read_metadata(
             case "sex":
                 found[name] = read_sexes(table, column)
             case "mpp" | "ischemic_minutes":
-                found[name] = _finite_numbers(table, column)
-            case "cohort":
-                found[name] = unify(table.values(column))
+                found[name] = _finite_numbers(table, column, _UNITS[name])
             case _:
                 found[name] = table.values(column)
     if "mpp" in at:
@@ -91,15 +90,15 @@ def read_metadata(
 
 
 def read_slide_ids(table: Table, column: int) -> pl.Series:
-    """A column of paths gives its file names; elsewhere a slash is part of the id."""
+    """A column of paths (to slides or their feature files) gives file names. Elsewhere a slash is text."""
     names = table.text(column)
     if table.keys[column] in HEADER_KEYS["path"]:
-        names = names.str.replace(r"^.*[/\\]", "").replace("", None)
+        names = names.str.replace(r"^.*[/\\]", "").str.replace(r"\.(h5|pt|npy)$", "").replace("", None)
     return table.slide_ids(column, names)
 
 
-def _finite_numbers(table: Table, column: int) -> pl.Series:
-    cells = table.values(column)
+def _finite_numbers(table: Table, column: int, unit: str) -> pl.Series:
+    cells = table.values(column).str.replace(unit, "")
     numbers = table.numbers(column, cells)
     bad = cells.is_not_null() & ~numbers.is_finite().fill_null(value=False)
     table.refuse(bad, column, "not a number. Write it without a unit, or leave it empty.")

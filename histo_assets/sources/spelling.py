@@ -59,17 +59,20 @@ def slide_id_from(name: str) -> str:
 
 
 def unify(names: pl.Series) -> pl.Series:
-    """Give names that differ only in case or spacing their commonest spelling."""
+    """Give names that differ only in case, spacing or typography their commonest spelling."""
     name = pl.col("name")
+    key = (
+        name.str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"\s|\.$", "")
+        .str.replace_all(r"\p{Dash}", "-")
+        .str.replace_all("\u2019", "'")
+    )
     spellings = (
         names.rename("name")
         .drop_nulls()
         .value_counts()
-        .sort("count", "name", descending=[True, False])
-        .with_columns(
-            common=name.first()
-            .over(name.str.to_lowercase().str.replace_all(r"\s", ""))
-            .str.replace_all(r"\s+", " ")
-        )
+        .sort("count", name.str.len_bytes(), name, descending=[True, False, False])
+        .with_columns(common=name.first().over(key).str.replace_all(r"\s+", " "))
     )
     return names.replace(spellings["name"], spellings["common"])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,11 @@ from histo_assets.sources.spelling import blank_missing, clean, clean_cells, hea
 from histo_assets.sources.text_files import read_bytes
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNIT = re.compile(
+    r"[(\[][^\d]*2?[)\]]|-|%|units?|y|yrs?|years?|min(utes)?|[u\u00b5\u03bc]m(\W.*|2|\u00b2)?", re.IGNORECASE
+)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev):?", re.IGNORECASE)
+_FOOTER_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,11 @@ class Table:
         if len(marks) == 1:
             return parse_numbers(cells, *marks)
         usual = "," if self.separator == ";" and not marks else "."
+        doubtful = could_be_thousands(cells)
+        if not marks or self.separator == ",":
+            doubtful &= ~cells.str.contains(usual, literal=True)
         self.refuse(
-            could_be_thousands(cells) & ~cells.str.contains(usual, literal=True),
+            doubtful,
             column,
             "the mark before the last three digits could be decimal or separate thousands. "
             "Save the numbers without a thousands separator, or with another count of decimals.",
@@ -137,6 +146,7 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
     keep = ~(
         _rows_equal_to(columns, [None] * len(headers)) | _rows_equal_to(columns, [h or None for h in headers])
     )
+    keep.scatter(_annotation_rows(grid, keep.arg_true().to_list()), values=False)
     if not keep.any():
         raise HistoError(f"{path} has no rows of data.")
     if not keep.all():
@@ -149,6 +159,27 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
         grid.rows.filter(keep),
         grid.separator,
     )
+
+
+def _annotation_rows(grid: grids.Grid, filled: list[int]) -> pl.Series:
+    """A row of units under the header, and the totals and footnotes below the data."""
+
+    def cells(at: int) -> list[str]:
+        return [text for cell in grid.cells.row(at) if cell is not None and (text := clean(str(cell)))]
+
+    found = filled[:1] if filled and all(_UNIT.fullmatch(cell) for cell in cells(filled[0])) else []
+    footnotes: list[int] = []
+    for above, at in reversed(list(pairwise(filled[-_FOOTER_ROWS:]))):
+        first, *others = cells(at) or [""]
+        if _SUMMARY.fullmatch(first):
+            found += [at, *footnotes]
+        elif not others and " " in first and grid.cells.width > 1:
+            # Only an empty row above tells a footnote from a slide whose other cells were left empty.
+            footnotes.append(at)
+            found += footnotes if at > above + 1 else []
+        else:
+            break
+    return pl.Series(found, dtype=pl.Int64)
 
 
 def _rows_equal_to(columns: list[pl.Series], cells: Sequence[str | None]) -> pl.Series:

@@ -32,7 +32,15 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=10).best()
+    # With a larger sample, the library's taste in text makes it read some valid UTF-8 as cp1252.
+    text = charset_normalizer.from_bytes(
+        read_bytes(path),
+        steps=1,
+        chunk_size=1,
+        threshold=10,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
     if text is None or "\0" in str(text):
         raise HistoError(f"{path} is not readable as text. Save it as CSV UTF-8.")
     return str(text)
