@@ -26,14 +26,26 @@ class Level:
     chunk_height: int
     """A chunk is what the file decodes in one piece: a stored tile."""
 
+    @property
+    def n_chunks(self) -> int:
+        return -(-self.width // self.chunk_width) * -(-self.height // self.chunk_height)
+
 
 class Slide(ABC):
     """A pyramid of RGB images. `read` may be called from many threads at once."""
 
     levels: list[Level]
-    mpp: float | None
-    """Microns per level-0 pixel, as the file states it."""
+    """Finest first."""
+    mpp: float | None = None
+    """Microns per level-0 pixel in x, as the file states it."""
+    pixel_aspect: float = 1.0
+    """A pixel's height over its width."""
     icc_profile: bytes | None = None
+
+    def state_pixel_size(self, x: float, y: float) -> None:
+        """Files write zero for unknown."""
+        if x:
+            self.mpp, self.pixel_aspect = x, (y or x) / x
 
     @abstractmethod
     def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:

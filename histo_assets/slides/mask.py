@@ -12,22 +12,18 @@ from shapely.geometry import mapping, shape
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.recipe import MaskMethod
 from histo_assets.slides.base import Slide
-from histo_assets.slides.plane import Plane
-from histo_assets.slides.segmentation import SEGMENTERS, THUMBNAIL_MPP
+from histo_assets.slides.segmentation import segment
+from histo_assets.slides.thumbnail import Thumbnail, read_thumbnail
 from histo_assets.store.formats import check_version, format_stamp
 
-
-@dataclass(frozen=True)
-class Thumbnail:
-    pixels: np.ndarray
-    scale: np.ndarray
-    """Level-0 pixels per thumbnail pixel, in x and y."""
+__all__ = ["Mask", "Thumbnail", "find_tissue", "read_geojson", "read_thumbnail", "write_geojson"]
 
 
 @dataclass(frozen=True)
 class Mask:
     pieces: list[shapely.Polygon]
     slide_mpp: float
+    """The side of a square as large as a level-0 pixel."""
     ink_share: float = 0.0
     """Pen ink as a share of ink and tissue together."""
 
@@ -36,22 +32,18 @@ class Mask:
         return float(shapely.area(self.pieces).sum()) * (self.slide_mpp / 1000) ** 2
 
 
-def read_thumbnail(slide: Slide) -> Thumbnail:
-    """At a fixed physical resolution, so that masks depend on neither the pyramid nor the machine."""
-    plane = Plane(slide, THUMBNAIL_MPP, multiple=1)
-    return Thumbnail(plane.read_whole(), plane.scale)
-
-
 def find_tissue(slide: Slide, thumbnail: Thumbnail, method: MaskMethod) -> Mask:
     assert slide.mpp is not None
-    pieces = _trace(SEGMENTERS[method](thumbnail.pixels), thumbnail.scale)
+    tissue, ink = segment(thumbnail.pixels, method)
+    pieces = _trace(tissue, thumbnail.scale)
     if not pieces:
-        raise SlideError(SlideStatus.BLANK, "no tissue was found")
-    return Mask(pieces, slide.mpp)
+        raise SlideError(SlideStatus.BLANK, "no H&E-stained tissue was found")
+    ink_share = cv2.countNonZero(ink) / cv2.countNonZero(ink | tissue)
+    return Mask(pieces, slide.mpp * slide.pixel_aspect**0.5, ink_share)
 
 
 def _trace(tissue: np.ndarray, scale: np.ndarray) -> list[shapely.Polygon]:
-    contours, hierarchy = cv2.findContours(tissue.astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    contours, hierarchy = cv2.findContours(tissue, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     rings: dict[int, list[np.ndarray]] = {}
     for index, contour in enumerate(contours):
         parent = int(hierarchy[0, index, 3])

@@ -2,34 +2,82 @@
 
 from pathlib import Path
 
-import openslide
-import tifffile
-
 from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.slides import tiff_layout
 from histo_assets.slides.base import Slide
-from histo_assets.slides.openslide_formats import OpenSlideSlide
+from histo_assets.slides.refusals import truncated
 from histo_assets.slides.tiff import TiffSlide
 
 MIN_MPP, MAX_MPP = 0.05, 4.0
-_MPP_FIX = "state it with --mpp or in the metadata's `mpp` column"
+MAX_AREA_MM2 = 15_000
+"""Four times a double-width glass slide."""
+
+_CZI_SIGNATURE = b"ZISRAWFILE"
+_MPP_FIX = "state the pixel size with --mpp or in the metadata's `mpp` column"
 
 
 def open_slide(path: Path, mpp: float | None = None) -> Slide:
     """Open a slide whose pixel size is known. `mpp` overrides the file's own."""
-    if not path.is_file():
-        raise SlideError(SlideStatus.MISSING_FILE, f"there is no file {path}")
-    vendor = openslide.OpenSlide.detect_format(path)
     try:
-        slide = TiffSlide(path) if vendor in ("aperio", "generic-tiff") else OpenSlideSlide(path)
-    except openslide.OpenSlideUnsupportedFormatError:
-        raise SlideError(SlideStatus.UNSUPPORTED, "not a whole-slide image that can be read") from None
-    except (openslide.OpenSlideError, tifffile.TiffFileError) as error:
-        raise SlideError(SlideStatus.CORRUPT, str(error)) from error
-    slide.mpp = slide.mpp if mpp is None else mpp
-    if slide.mpp is None or not MIN_MPP <= slide.mpp <= MAX_MPP:
+        slide = _open(path)
+    except SlideError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise SlideError(SlideStatus.MISSING_FILE, f"{path} cannot be opened: {error.strerror}") from error
+    except ImportError:
+        raise
+    except Exception as error:
+        # Given a damaged header, the format libraries raise nearly every kind of exception.
+        raise SlideError(SlideStatus.CORRUPT, f"its header cannot be read ({error!r})") from error
+    if mpp is not None:
+        slide.mpp, slide.pixel_aspect = mpp, 1.0
+    if fault := _scale_fault(slide):
         slide.close()
-        fault = (
-            "the file states no pixel size" if slide.mpp is None else f"{slide.mpp:.4g} um/px is implausible"
-        )
-        raise SlideError(SlideStatus.BAD_PIXEL_SIZE, f"{fault}; {_MPP_FIX}")
+        raise fault
     return slide
+
+
+def _open(path: Path) -> Slide:
+    with path.open("rb") as file:
+        signature = file.read(len(_CZI_SIGNATURE))
+    if not signature:
+        raise truncated()
+    if signature == _CZI_SIGNATURE:
+        from histo_assets.slides.czi import CziSlide
+
+        return CziSlide(path)
+    is_tiff = signature.startswith(tiff_layout.SIGNATURES)
+    if is_tiff and path.suffix.lower() == ".svs":
+        return TiffSlide(path)
+
+    import openslide
+
+    from histo_assets.slides.openslide_formats import OpenSlideSlide
+
+    vendor = openslide.OpenSlide.detect_format(path)
+    if is_tiff and vendor in (None, "aperio", "generic-tiff"):
+        return TiffSlide(path)
+    if vendor is None:
+        reason = "not a slide format that can be read (SVS, NDPI, CZI, TIFF, or another that OpenSlide knows)"
+        raise SlideError(SlideStatus.UNSUPPORTED, reason)
+    try:
+        return OpenSlideSlide(path)
+    except openslide.OpenSlideError:
+        if is_tiff:
+            tiff_layout.check_directories(path)
+        raise
+
+
+def _scale_fault(slide: Slide) -> SlideError | None:
+    if slide.mpp is None:
+        return SlideError(SlideStatus.BAD_PIXEL_SIZE, f"the file states no pixel size; {_MPP_FIX}")
+    x, y = slide.mpp, slide.mpp * slide.pixel_aspect
+    for size in (x, y):
+        if not MIN_MPP <= size <= MAX_MPP:
+            fault = f"{size:.4g} um/px is implausible (not from {MIN_MPP:g} to {MAX_MPP:g})"
+            return SlideError(SlideStatus.BAD_PIXEL_SIZE, f"{fault}; {_MPP_FIX}")
+    width_mm, height_mm = slide.levels[0].width * x / 1000, slide.levels[0].height * y / 1000
+    if width_mm * height_mm > MAX_AREA_MM2:
+        fault = f"at {x:.4g} um/px it measures {width_mm:,.0f} x {height_mm:,.0f} mm, more than any slide"
+        return SlideError(SlideStatus.TOO_LARGE, f"{fault}; if that is wrong, {_MPP_FIX}")
+    return None

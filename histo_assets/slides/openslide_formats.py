@@ -6,34 +6,60 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from histo_assets.errors import SlideError, SlideStatus
-from histo_assets.slides.base import GLASS, Box, Level, Slide
+from histo_assets.slides.base import GLASS, Box, Level
+from histo_assets.slides.refusals import check_dimensions
+from histo_assets.slides.regions import CHUNK_PX, RegionSlide
 
-_CHUNK = 256
+_CACHE_BYTES = 128 * 2**20
 
 
-class OpenSlideSlide(Slide):
+class OpenSlideSlide(RegionSlide):
+    """A handle that meets one bad tile fails ever after. So no two reads share one, and it is replaced."""
+
     def __init__(self, path: Path) -> None:
-        self._slide = openslide.OpenSlide(path)
-        self.levels = [
-            Level(width, height, downsample, _CHUNK, _CHUNK)
-            for (width, height), downsample in zip(
-                self._slide.level_dimensions, self._slide.level_downsamples, strict=True
-            )
-        ]
-        mpp = self._slide.properties.get(openslide.PROPERTY_NAME_MPP_X)
-        self.mpp = float(mpp) if mpp else None
+        self._path = path
+        self._cache = openslide.OpenSlideCache(_CACHE_BYTES)
+        handle = self._open()
+        self._idle = [handle]
+        check_dimensions(*handle.dimensions)
+        stated = dict(handle.properties)
 
-    def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:
+        def chunk_side(level: int, side: str) -> int:
+            stored = int(stated.get(f"openslide.level[{level}].tile-{side}", 0))
+            return stored if CHUNK_PX // 2 <= stored <= CHUNK_PX * 4 else CHUNK_PX
+
+        self.levels = [
+            Level(width, height, handle.level_downsamples[i], chunk_side(i, "width"), chunk_side(i, "height"))
+            for i, (width, height) in enumerate(handle.level_dimensions)
+        ]
+        if mpp := stated.get(openslide.PROPERTY_NAME_MPP_X):
+            self.state_pixel_size(float(mpp), float(stated.get(openslide.PROPERTY_NAME_MPP_Y, mpp)))
+        self.icc_profile = handle.color_profile.tobytes() if handle.color_profile else None
+
+    def _open(self) -> openslide.OpenSlide:
+        handle = openslide.OpenSlide(self._path)
+        handle.set_cache(self._cache)
+        return handle
+
+    def _region(self, level: int, box: Box) -> np.ndarray | None:
         downsample = self.levels[level].downsample
         origin = round(box.x * downsample), round(box.y * downsample)
         try:
-            region = self._slide.read_region(origin, level, (box.width, box.height))
-        except openslide.OpenSlideError as error:
-            raise SlideError(SlideStatus.CORRUPT, str(error)) from error
+            handle = self._idle_or_new()
+            region = handle.read_region(origin, level, (box.width, box.height))
+        except openslide.OpenSlideError:
+            return None
+        self._idle.append(handle)
         glass = Image.new("RGB", region.size, (GLASS,) * 3)
         glass.paste(region, mask=region)
-        return np.asarray(glass), []
+        return np.asarray(glass)
+
+    def _idle_or_new(self) -> openslide.OpenSlide:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._open()
 
     def close(self) -> None:
-        self._slide.close()
+        while self._idle:
+            self._idle.pop().close()

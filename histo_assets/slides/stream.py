@@ -14,10 +14,8 @@ from histo_assets.recipe import Tiling
 from histo_assets.slides.base import GLASS, Slide
 from histo_assets.slides.colour import srgb_converter
 from histo_assets.slides.plane import Plane, resize
+from histo_assets.slides.refusals import MAX_CORRUPT_SHARE
 from histo_assets.slides.tiles import Tiles
-
-MAX_CORRUPT_SHARE = 0.05
-"""A slide fails when more of its tiles than this lie on corrupt chunks."""
 
 _STRIP_PX = 32_768
 """Wider slides are read in strips, which bounds a row of blocks. Only a seam is decoded twice."""

@@ -1,48 +1,44 @@
-"""Aperio SVS and other tiled TIFF files, decoded chunk by chunk with no cache or alpha in between."""
+"""Aperio SVS, OME-TIFF and plain TIFF files, decoded chunk by chunk with no cache in between."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.slides.base import GLASS, Box, Level, Slide
+from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
+from histo_assets.slides.tiff_chunks import decode_chunk
+from histo_assets.slides.tiff_layout import check_directories, find_pyramid, stated_pixel_size
 
-_MICRONS_PER_UNIT = {
-    tifffile.RESUNIT.INCH: 25_400,
-    tifffile.RESUNIT.CENTIMETER: 10_000,
-    tifffile.RESUNIT.MILLIMETER: 1_000,
-    tifffile.RESUNIT.MICROMETER: 1,
-}
+_MAX_CHUNK_PX = 8192**2
 
 
 class TiffSlide(Slide):
     def __init__(self, path: Path) -> None:
-        self._file = tifffile.TiffFile(path)
-        self._descriptor = self._file.filehandle.fileno()
-        self._pages = [level.keyframe for level in self._file.series[0].levels]
-        base = self._pages[0]
-        self.levels = [
-            Level(page.imagewidth, page.imagelength, base.imagewidth / page.imagewidth, *page.chunks[1::-1])
-            for page in self._pages
-        ]
-        self.mpp = self._stated_mpp()
-        self.icc_profile = base.iccprofile
-        end = max(max(map(sum, zip(p.dataoffsets, p.databytecounts, strict=True))) for p in self._pages)
-        if end > self._file.filehandle.size:
-            self.close()
-            raise SlideError(SlideStatus.TRUNCATED, "the file ends before its pixels do; copy it again")
-
-    def _stated_mpp(self) -> float | None:
-        base = self._pages[0]
-        if self._file.is_svs:
-            return tifffile.tifffile.svs_description_metadata(base.description).get("MPP")
-        microns = _MICRONS_PER_UNIT.get(base.resolutionunit)
-        return microns / base.resolution[0] if microns and "XResolution" in base.tags else None
+        check_directories(path)
+        with ExitStack() as on_failure:
+            self._file = on_failure.enter_context(tifffile.TiffFile(path))
+            self._descriptor = self._file.filehandle.fileno()
+            pyramid = find_pyramid(self._file)
+            self._pages = [pages for _, pages in pyramid]
+            self.levels = [_level(pages[0], downsample) for downsample, pages in pyramid]
+            for pages, level in zip(self._pages, self.levels, strict=True):
+                check_dimensions(level.width, level.height)
+                _check_pixels(pages)
+                for page in pages:
+                    _check_chunks(page, level)
+            base = self._pages[0][0]
+            if size := stated_pixel_size(self._file, base):
+                self.state_pixel_size(*size)
+            self.icc_profile = base.iccprofile
+            on_failure.pop_all()
 
     def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:
-        page, shape = self._pages[level], self.levels[level]
+        shape = self.levels[level]
         width, height = shape.chunk_width, shape.chunk_height
         chunks_across = -(-shape.width // width)
         pixels = np.full((box.height, box.width, 3), GLASS, np.uint8)
@@ -50,17 +46,68 @@ class TiffSlide(Slide):
         right, bottom = min(box.width, shape.width - box.x), min(box.height, shape.height - box.y)
         for row, top in enumerate(range(0, bottom, height)):
             for column, left in enumerate(range(0, right, width)):
-                index = (box.y + top) // height * chunks_across + (box.x + left) // width
-                if (wanted is not None and not wanted[row, column]) or not page.databytecounts[index]:
+                if wanted is not None and not wanted[row, column]:
                     continue
-                data = os.pread(self._descriptor, page.databytecounts[index], page.dataoffsets[index])
+                index = (box.y + top) // height * chunks_across + (box.x + left) // width
                 target = pixels[top : min(top + height, bottom), left : min(left + width, right)]
                 try:
-                    chunk = page.decode(data, index, jpegtables=page.jpegtables)[0]
-                    target[:] = chunk[0, : target.shape[0], : target.shape[1], :3]
-                except (RuntimeError, ValueError):
+                    if (chunk := self._chunk(level, index)) is not None:
+                        target[:] = chunk[: target.shape[0], : target.shape[1]]
+                except (RuntimeError, ValueError, OSError):
                     corrupt.append(Box(box.x + left, box.y + top, width, height))
         return pixels, corrupt
 
+    def _chunk(self, level: int, first_index: int) -> np.ndarray | None:
+        """RGB pixels, or None where nothing was scanned."""
+        planes = []
+        for page in self._pages[level]:
+            for index in range(first_index, len(page.dataoffsets), self.levels[level].n_chunks):
+                if not (length := page.databytecounts[index]):
+                    if level and self._file.is_svs:
+                        raise ValueError("Aperio scanners lose chunks of coarse levels that hold tissue")
+                    return None
+                data = os.pread(self._descriptor, length, page.dataoffsets[index])
+                planes.append(decode_chunk(page, index, data))
+        return _on_glass(planes[0] if len(planes) == 1 else np.dstack(planes), page.extrasamples)
+
     def close(self) -> None:
         self._file.close()
+
+
+def _level(page: TiffPage, downsample: float) -> Level:
+    chunk = (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, page.rowsperstrip)
+    return Level(page.imagewidth, page.imagelength, downsample, *chunk)
+
+
+def _check_pixels(pages: list[TiffPage]) -> None:
+    page = pages[0]
+    is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) or len(pages) == 3
+    if not is_colour and page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
+        raise not_brightfield("it has grey channels")
+    if not is_colour or page.dtype != np.uint8 or page.bitspersample != 8 or page.imagedepth != 1:
+        raise SlideError(SlideStatus.UNSUPPORTED, "its pixels are not 8-bit RGB; export it as that")
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise SlideError(SlideStatus.UNSUPPORTED, f"TIFF compression {page.compression} cannot be read")
+
+
+def _check_chunks(page: TiffPage, level: Level) -> None:
+    if level.chunk_width * level.chunk_height > _MAX_CHUNK_PX:
+        size = f"{level.chunk_width:,} x {level.chunk_height:,}"
+        raise SlideError(
+            SlideStatus.TOO_LARGE, f"it is stored in pieces of {size} pixels; save it as a tiled TIFF"
+        )
+    n_planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+    offsets, lengths = np.array(page.dataoffsets, float), np.array(page.databytecounts, float)
+    if not len(offsets) == len(lengths) == level.n_chunks * n_planes:
+        raise SlideError(SlideStatus.CORRUPT, "its list of stored tiles does not match its dimensions")
+    if (offsets + lengths)[lengths > 0].max(initial=0) > page.parent.filehandle.size:
+        raise truncated()
+
+
+def _on_glass(chunk: np.ndarray, extra_samples: tuple[int, ...]) -> np.ndarray:
+    colour = chunk[..., :3]
+    if not extra_samples or extra_samples[0] == EXTRASAMPLE.UNSPECIFIED:
+        return colour
+    alpha = chunk[..., 3:4].astype(np.uint16)
+    premultiplied = colour if extra_samples[0] == EXTRASAMPLE.ASSOCALPHA else (colour * alpha + 127) // 255
+    return np.minimum(premultiplied + (GLASS - alpha), GLASS).astype(np.uint8)

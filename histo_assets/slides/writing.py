@@ -53,7 +53,7 @@ def write_svs(
     with tifffile.TiffWriter(path, bigtiff=width * height > 4e9) as file:
         file.write(chunks(), shape=(height, width, 3), dtype=np.uint8, **tiled)
         preview = smaller[-1] if smaller else paint(0, min(chunk, height))[:, :chunk]
-        file.write(resize(preview, 64, max(1, 64 * height // width)), **shared)
+        file.write(resize(preview, 64, min(256, max(1, 64 * height // width))), **shared)
         for level in smaller:
             file.write(level, **tiled)
 

@@ -1,0 +1,121 @@
+"""Zeiss CZI. All scenes lie on one canvas, whose top-left corner is pixel (0, 0)."""
+
+import struct
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from defusedxml import ElementTree
+from pylibCZIrw import czi
+
+from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.slides.base import GLASS, Box, Level
+from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
+from histo_assets.slides.regions import CHUNK_PX, RegionSlide
+
+_CACHE_BYTES = 512 * 2**20
+"""Camera fields lie on no grid, so a row of them is kept for the next row of blocks."""
+
+_MIN_DOWNSAMPLE = 8
+"""libCZI places pyramid pixels by nearest neighbour: good enough for a thumbnail, but not for tiles."""
+
+
+class CziSlide(RegionSlide):
+    def __init__(self, path: Path) -> None:
+        _check_complete(path)
+        with ExitStack() as on_failure:
+            self._reader = on_failure.enter_context(
+                czi.open_czi(
+                    str(path),
+                    cache_options=czi.CacheOptions(max_memory_usage=_CACHE_BYTES),
+                    reader_options=czi.ReaderOptions(enable_mask_awareness=True),
+                )
+            )
+            self._x, self._y, width, height = self._reader.total_bounding_rectangle_no_pyramid
+            check_dimensions(width, height)
+            self._check_pixels()
+            self._fields, downsamples = self._survey()
+            self.levels = [Level(-(-width // k), -(-height // k), k, CHUNK_PX, CHUNK_PX) for k in downsamples]
+            metadata = ElementTree.fromstring(self._reader.raw_metadata or "<None/>")
+            x, y = (
+                float(metadata.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") or 0) * 1e6
+                for axis in "XY"
+            )
+            self.state_pixel_size(x, y)
+            self._closing = on_failure.pop_all()
+
+    def _check_pixels(self) -> None:
+        pixel_type = self._reader.get_channel_pixel_type(0)
+        if pixel_type.startswith("Gray"):
+            raise not_brightfield("it has grey channels")
+        if pixel_type != "Bgr24":
+            raise SlideError(
+                SlideStatus.UNSUPPORTED, f"its pixels are {pixel_type}; export it as 8-bit colour"
+            )
+
+    def _survey(self) -> tuple[np.ndarray, list[int]]:
+        """The scanned fields as (left, top, right, bottom), and the downsamples worth reading."""
+        fields, downsamples = [], {1}
+
+        def note(_: int, block: Any) -> bool:
+            area, stored = block.logicalRect, block.physicalSize
+            if (area.w, area.h) == (stored.w, stored.h):
+                left, top = area.x - self._x, area.y - self._y
+                fields.append((left, top, left + area.w, top + area.h))
+            elif (downsample := round(max(area.w, area.h) / max(stored.w, stored.h))) >= _MIN_DOWNSAMPLE:
+                downsamples.add(downsample)
+            return True
+
+        self._reader.enumerate_subblocks(note)
+        return np.array(fields), sorted(downsamples)
+
+    def _region(self, level: int, box: Box) -> np.ndarray | None:
+        k = int(self.levels[level].downsample)
+        area = (self._x + box.x * k, self._y + box.y * k, box.width * k, box.height * k)
+        try:
+            bgr = self._reader.read(area, zoom=1 / k, pixel_type="Bgr24", background_pixel=(1.0, 1.0, 1.0))
+        except (RuntimeError, ValueError, IndexError):
+            return None
+        pixels = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        if level:
+            # libCZI may round the size down, and pyramids store gaps between fields as black.
+            pixels = cv2.resize(pixels, (box.width, box.height), interpolation=cv2.INTER_NEAREST)
+            pixels[~self._scanned(box, k)] = GLASS
+        return pixels
+
+    def _scanned(self, box: Box, downsample: int) -> np.ndarray:
+        scanned = np.zeros((box.height, box.width), bool)
+        fields = np.rint(self._fields / downsample).astype(int) - (box.x, box.y, box.x, box.y)
+        for left, top, right, bottom in fields.clip(0).tolist():
+            scanned[top:bottom, left:right] = True
+        return scanned
+
+    def close(self) -> None:
+        self._closing.close()
+
+
+def _check_complete(path: Path) -> None:
+    """libCZI finds a missing end only on reading it, and then does not tell it from other damage."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+
+        def read(position: int, length: int) -> bytes:
+            if position + length > size:
+                raise truncated()
+            file.seek(position)
+            return file.read(length)
+
+        def segment(position: int) -> bytes:
+            (used,) = struct.unpack("<24xQ", read(position, 32))
+            return read(position + 32, used)
+
+        directory_at, metadata_at = struct.unpack("<84xQQ", read(0, 100))
+        directory, entry_at, last_block_at = segment(directory_at), 128, 0
+        for _ in range(struct.unpack_from("<I", directory)[0]):
+            block_at, n_dimensions = struct.unpack_from("<6xQ14xI", directory, entry_at)
+            last_block_at = max(last_block_at, block_at)
+            entry_at += 32 + 20 * n_dimensions
+        segment(metadata_at)
+        segment(last_block_at)
