@@ -84,11 +84,12 @@ class Table:
                     return plain
             cells = self.values(column)
         marks = decimal_marks(cells) or self._decimal_marks
-        if len(marks) == 1:
+        if marks == {"."} or (marks == {","} and self.separator == ";"):
             return parse_numbers(cells, *marks)
-        usual = "," if self.separator == ";" and not marks else "."
+        # Elsewhere one typed "0,5" is too little to turn 1.234, perhaps a true number cell, into 1234.
+        usual = "," if marks == {","} or (self.separator == ";" and not marks) else "."
         doubtful = could_be_thousands(cells)
-        if not marks or self.separator == ",":
+        if len(marks) < 2 or self.separator == ",":
             doubtful &= ~cells.str.contains(usual, literal=True)
         self.refuse(
             doubtful,

@@ -150,7 +150,9 @@ def test_decimal_marks(write, cells, other, expected):
     )
 
 
-@pytest.mark.parametrize("content", ["a;b\n1.200;x\n", 'a,b\n"1,200",x\n', "a;b;c\n1.200;0,5;0.5\n"])
+@pytest.mark.parametrize(
+    "content", ["a;b\n1.200;x\n", 'a,b\n"1,200",x\n', "a;b;c\n1.200;0,5;0.5\n", 'a,b\n1.234,"0,5"\n']
+)
 def test_ambiguous_numbers_are_refused(write, content):
     with pytest.raises(HistoError, match=r"row 2.*thousands"):
         read_table(write(content)).numbers(0)
