@@ -43,12 +43,14 @@ def find_tissue(slide: Slide, thumbnail: Thumbnail, method: MaskMethod) -> Mask:
 
 
 def _trace(tissue: np.ndarray, scale: np.ndarray) -> list[shapely.Polygon]:
-    contours, hierarchy = cv2.findContours(tissue, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    # Contours run through points, so they are traced on the corners of the pixels.
+    corners = cv2.dilate(np.pad(tissue, (0, 1)), np.ones((2, 2), np.uint8), anchor=(1, 1))
+    contours, hierarchy = cv2.findContours(corners, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     rings: dict[int, list[np.ndarray]] = {}
     for index, contour in enumerate(contours):
         parent = int(hierarchy[0, index, 3])
         if len(contour) >= 3 and (parent < 0 or parent in rings):
-            rings.setdefault(index if parent < 0 else parent, []).append((contour[:, 0] + 0.5) * scale)
+            rings.setdefault(index if parent < 0 else parent, []).append(contour[:, 0] * scale)
     # Traced rings may touch themselves, which QuPath refuses.
     traced = [shapely.Polygon(outline, holes) for outline, *holes in rings.values()]
     return list(shapely.get_parts(shapely.make_valid(traced, method="structure", keep_collapsed=False)))

@@ -34,7 +34,8 @@ class OpenSlideSlide(RegionSlide):
         ]
         if mpp := stated.get(openslide.PROPERTY_NAME_MPP_X):
             self.state_pixel_size(float(mpp), float(stated.get(openslide.PROPERTY_NAME_MPP_Y, mpp)))
-        self.icc_profile = handle.color_profile.tobytes() if handle.color_profile else None
+        # `color_profile` would parse it, and fail on a broken one that may never be needed.
+        self.icc_profile = handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
 
     def _open(self) -> openslide.OpenSlide:
         handle = openslide.OpenSlide(self._path)

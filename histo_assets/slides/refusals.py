@@ -3,8 +3,14 @@
 from histo_assets.errors import SlideError, SlideStatus
 
 MAX_SIDE_PX = 1_000_000
-MAX_CORRUPT_SHARE = 0.05
-"""A slide fails when more than this share of its tiles, or of its area, cannot be decoded."""
+_MAX_CORRUPT_SHARE = 0.05
+_TILES_ON_ONE_CHUNK = 9
+
+
+def check_corruption(lost_tiles: float, n_tiles: float) -> None:
+    """A small slide may lose more than the usual share, up to a quarter, so that it survives one bad chunk."""
+    if lost_tiles > max(_MAX_CORRUPT_SHARE * n_tiles, min(_TILES_ON_ONE_CHUNK, n_tiles / 4)):
+        raise SlideError(SlideStatus.CORRUPT, f"over {_MAX_CORRUPT_SHARE:.0%} of it cannot be decoded")
 
 
 def check_dimensions(width: int, height: int) -> None:

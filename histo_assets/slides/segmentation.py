@@ -14,7 +14,7 @@ _PAPER_MIN_PIECE_PX, _PAPER_MIN_HOLE_PX = 500, 50
 _MIN_PIECE_PX = 100
 _MIN_HOLE_PX = 250
 """Fat cells and most alveoli are smaller, and belong to their tissue."""
-_FAT_CELL_RADIUS_PX = 4
+_FAT_CELL_RADIUS_PX = 5
 _MAX_EDGE_WIDTH_PX, _MIN_EDGE_LENGTH_PX = 10, 150
 
 
@@ -44,7 +44,7 @@ def _default(red: np.ndarray, green: np.ndarray, blue: np.ndarray, ink: np.ndarr
     tissue = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, disk(_FAT_CELL_RADIUS_PX))
     tissue = 1 - without_small(1 - tissue, _MIN_HOLE_PX)
     tissue = cv2.morphologyEx(tissue & clear_of_ink, cv2.MORPH_OPEN, disk(1))
-    return _without_straight_lines(without_small(tissue, _MIN_PIECE_PX))
+    return _without_straight_lines(without_small(tissue, min(_MIN_PIECE_PX, tissue.size // 2)))
 
 
 def _stained(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:
@@ -61,7 +61,9 @@ def _stained(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray
         cv2.boxFilter(values, -1, (5, 5), normalize=False) for values in (pinkness.clip(-16, 16), darkness)
     )
     faint = walls & (darkness >= 4) & (nearby_pinkness >= 60) & (nearby_pinkness * 6 >= nearby_darkness)
-    return (plain | faint).view(np.uint8)
+    # JPEG leaves a pale pink echo on the glass beside dark tissue.
+    echo = darkness * 6 < cv2.dilate(darkness, np.ones((9, 9), np.uint8))
+    return ((plain | faint) & ~echo).view(np.uint8)
 
 
 def _without_straight_lines(tissue: np.ndarray) -> np.ndarray:

@@ -9,12 +9,11 @@ from itertools import product
 import numpy as np
 
 from histo_assets.environment import usable_cores
-from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import GLASS, Slide
 from histo_assets.slides.colour import srgb_converter
 from histo_assets.slides.plane import Plane, resize
-from histo_assets.slides.refusals import MAX_CORRUPT_SHARE
+from histo_assets.slides.refusals import check_corruption
 from histo_assets.slides.tiles import Tiles
 
 _STRIP_PX = 32_768
@@ -42,9 +41,7 @@ class _View:
     @classmethod
     def of(cls, width: int, stride: int, output_px: int) -> "_View":
         offset = (stride - width) // 2
-        aligned = (
-            k for k in (8, 4, 2) if width >= k * output_px and not (offset % k or stride % k or width % k)
-        )
+        aligned = (k for k in (8, 4, 2) if not (width % (k * output_px) or offset % k or stride % k))
         shrink = next(aligned, 1)
         return cls(shrink, offset, width // shrink)
 
@@ -66,11 +63,7 @@ def stream_tiles(
     dropped = 0
     for batch, n_corrupt in cutter.batches(threads or usable_cores()):
         dropped += n_corrupt
-        if dropped > MAX_CORRUPT_SHARE * len(tiles):
-            raise SlideError(
-                SlideStatus.CORRUPT,
-                f"over {MAX_CORRUPT_SHARE:.0%} of its {len(tiles):,} tiles cannot be decoded",
-            )
+        check_corruption(dropped, len(tiles))
         if len(batch.indices):
             yield batch
 

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from histo_assets.environment import usable_cores
-from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.slides.base import Slide
 from histo_assets.slides.glass import is_dark_field
 from histo_assets.slides.plane import Plane
-from histo_assets.slides.refusals import MAX_CORRUPT_SHARE, not_brightfield
+from histo_assets.slides.refusals import check_corruption, not_brightfield
 
 THUMBNAIL_MPP = 16.0
 
+_TILE_AREA_PX = (112 / THUMBNAIL_MPP) ** 2
 _MAX_THREADS = 8
 """Each holds a block of up to 50 MB."""
 
@@ -29,7 +29,8 @@ class Thumbnail:
 def read_thumbnail(slide: Slide) -> Thumbnail:
     plane = Plane(slide, THUMBNAIL_MPP, multiple=1)
     pixels = _read_mended(plane)
-    if is_dark_field(pixels):
+    # The last row and column are partly beyond the edge, and so lighter than the scan.
+    if min(pixels.shape[:2]) > 1 and is_dark_field(pixels[:-1, :-1]):
         raise not_brightfield("its background is dark")
     return Thumbnail(pixels, plane.scale)
 
@@ -73,8 +74,8 @@ def _read(plane: Plane, needed: np.ndarray | None) -> tuple[np.ndarray, np.ndarr
         for corrupt in pool.map(paste, np.ndindex(rows, columns)):
             areas.append(corrupt)
             lost_px += (corrupt[:, 2:] - corrupt[:, :2]).prod(axis=1).sum()
-            if plane.level == 0 and lost_px > MAX_CORRUPT_SHARE * plane.size.prod():
-                raise SlideError(SlideStatus.CORRUPT, f"over {MAX_CORRUPT_SHARE:.0%} of it cannot be decoded")
+            if plane.level == 0:
+                check_corruption(lost_px / _TILE_AREA_PX, plane.size.prod() / _TILE_AREA_PX)
     finally:
         pool.shutdown(cancel_futures=True)
     return pixels, np.concatenate(areas)

@@ -50,7 +50,8 @@ def place_tiles(slide: Slide, mask: Mask, tiling: Tiling) -> Tiles:
         shapely.prepare([outline, piece])
         centres = (cells + 0.5) * pitch
         in_hole = shapely.contains_xy(outline, centres) & ~shapely.contains_xy(piece, centres)
-        touches = shapely.contains_xy(outline, (cells[:, None] + _QUARTER_POINTS) * pitch).any(axis=1)
+        x, y = ((cells[:, None] + _QUARTER_POINTS) * pitch).T
+        touches = shapely.contains_xy(outline, x, y).any(axis=0)
         columns, rows = cells[touches & ~in_hole].T
         grid[rows, columns] = True
     if not grid.any():
