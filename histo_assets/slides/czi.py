@@ -18,6 +18,7 @@ from histo_assets.slides.regions import CHUNK_PX, RegionSlide
 _CACHE_BYTES = 512 * 2**20
 """Camera fields lie on no grid, so a row of them is kept for the next row of blocks."""
 
+_MAX_DIMENSIONS = 40
 _MIN_DOWNSAMPLE = 8
 """libCZI places pyramid pixels by nearest neighbour: good enough for a thumbnail, but not for tiles."""
 
@@ -116,6 +117,10 @@ def _check_complete(path: Path) -> None:
         for _ in range(struct.unpack_from("<I", directory)[0]):
             block_at, n_dimensions = struct.unpack_from("<6xQ14xI", directory, entry_at)
             last_block_at = max(last_block_at, block_at)
+            name, *lengths = struct.unpack("<14s18xIIQ28xI", read(block_at, 80))
+            # libCZI trusts these lengths, and crashes the process on an impossible one.
+            if name == b"ZISRAWSUBBLOCK" and (sum(lengths) > size or lengths[-1] > _MAX_DIMENSIONS):
+                raise SlideError(SlideStatus.CORRUPT, "the header of one of its fields is impossible")
             entry_at += 32 + 20 * n_dimensions
         segment(metadata_at)
         segment(last_block_at)

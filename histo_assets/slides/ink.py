@@ -7,9 +7,10 @@ from histo_assets.slides.shapes import disk, without_small
 
 _MIN_MARK_PX = 60
 """Smaller spots are dust, or pigment and blood within tissue."""
-_FRINGE_PX = 4
+_FRINGE_PX = 6
 _MAX_STROKE_RADIUS_PX = 50
-_MAX_STROKE_ROUGHNESS = 28
+_MAX_STROKE_ROUGHNESS = 40
+"""Grey levels between neighbours. Stroma and lung are above 50."""
 
 
 def find_ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:

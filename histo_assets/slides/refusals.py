@@ -8,7 +8,7 @@ _TILES_ON_ONE_CHUNK = 9
 
 
 def check_corruption(lost_tiles: float, n_tiles: float) -> None:
-    """A small slide may lose more than the usual share, up to a quarter, so that it survives one bad chunk."""
+    """A small slide may lose up to a quarter, so that it survives one bad chunk."""
     if lost_tiles > max(_MAX_CORRUPT_SHARE * n_tiles, min(_TILES_ON_ONE_CHUNK, n_tiles / 4)):
         raise SlideError(SlideStatus.CORRUPT, f"over {_MAX_CORRUPT_SHARE:.0%} of it cannot be decoded")
 
