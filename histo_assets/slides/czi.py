@@ -113,14 +113,16 @@ def _check_complete(path: Path) -> None:
             return read(position + 32, used)
 
         directory_at, metadata_at = struct.unpack("<84xQQ", read(0, 100))
-        directory, entry_at, last_block_at = segment(directory_at), 128, 0
+        segment(metadata_at)
+        directory, entry_at = segment(directory_at), 128
         for _ in range(struct.unpack_from("<I", directory)[0]):
             block_at, n_dimensions = struct.unpack_from("<6xQ14xI", directory, entry_at)
-            last_block_at = max(last_block_at, block_at)
-            name, *lengths = struct.unpack("<14s18xIIQ28xI", read(block_at, 80))
-            # libCZI trusts these lengths, and crashes the process on an impossible one.
-            if name == b"ZISRAWSUBBLOCK" and (sum(lengths) > size or lengths[-1] > _MAX_DIMENSIONS):
-                raise SlideError(SlideStatus.CORRUPT, "the header of one of its fields is impossible")
             entry_at += 32 + 20 * n_dimensions
-        segment(metadata_at)
-        segment(last_block_at)
+            name, room, *lengths, n_dimensions = struct.unpack("<14s2xQ8xIIQ28xI", read(block_at, 80))
+            if name != b"ZISRAWSUBBLOCK":
+                continue  # libCZI notices this, and only that field is lost.
+            # libCZI trusts these numbers, and crashes the process on an impossible one.
+            if sum(lengths) > room or n_dimensions > _MAX_DIMENSIONS:
+                raise SlideError(SlideStatus.CORRUPT, "the header of one of its fields is impossible")
+            if block_at + sum(lengths) > size:
+                raise truncated()
