@@ -1,6 +1,8 @@
 """Errors that a user can act on."""
 
 from enum import StrEnum
+from importlib import import_module
+from types import ModuleType
 
 
 class HistoError(Exception):
@@ -29,6 +31,16 @@ class SlideError(HistoError):
 
     def __str__(self) -> str:
         return f"{self.status}: {self.reason}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise HistoError(
+            f"This needs {error.name}. In the Histo Assets checkout, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def first_few(items: list[str], limit: int = 5) -> str:

@@ -1,10 +1,10 @@
 """What a feature means. Features and clocks carry a recipe, and only equal recipes mix."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from histo_assets.errors import HistoError
+from histo_assets.settings import Settings
 
 DEFAULT_ENCODER = "convnext_base"
 MIN_WIDTH, MAX_WIDTH = 32, 4096
@@ -12,26 +12,6 @@ MIN_WIDTH, MAX_WIDTH = 32, 4096
 Precision = Literal["auto", "fp32", "bf16"]
 Device = Literal["auto", "cpu", "cuda"]
 MaskMethod = Literal["default", "paper"]
-
-
-class Settings(BaseModel):
-    """Immutable, and a misspelt key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @classmethod
-    def checked(cls, values: object, source: str = "Options") -> Self:
-        """Validate a user's values, with errors in words."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".lstrip(
-                    ": "
-                )
-                for fault in error.errors()
-            )
-            raise HistoError(f"{source}: {'; '.join(faults)}") from None
 
 
 class Tiling(Settings):

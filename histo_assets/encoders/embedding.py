@@ -1,0 +1,106 @@
+"""One slide's tiles through any number of encoders, decoded once."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from histo_assets.encoders.runtime import Encoder
+from histo_assets.encoders.tile_features import SlideEmbedding, TileFeatureWriter
+from histo_assets.errors import HistoError
+from histo_assets.recipe import Recipe, Tiling
+from histo_assets.slides.base import Slide
+from histo_assets.slides.quality import BLURRED_BELOW, sharpness
+from histo_assets.slides.stream import TileBatch, stream_tiles
+from histo_assets.slides.tiles import Tiles
+
+
+def embed_tiles(
+    slide: Slide,
+    tiles: Tiles,
+    tiling: Tiling,
+    encoders: Sequence[Encoder],
+    tile_files: Sequence[Path] | None = None,
+) -> list[SlideEmbedding]:
+    """Each encoder's mean over tiles. Per-tile features go to `tile_files` as they come, if given."""
+    sums = np.zeros(len(encoders), object)
+    n_tiles = n_blurred = 0
+    coords = tiles.coords
+    with ExitStack() as stack:
+        recipes = [Recipe(encoder=encoder.card, tiling=tiling) for encoder in encoders]
+        writers = [
+            stack.enter_context(TileFeatureWriter(path, tiles, recipe, encoder.precision))
+            for path, recipe, encoder in zip(tile_files or [], recipes, encoders, strict=False)
+        ]
+        bar = stack.enter_context(tqdm(total=len(tiles), unit="tile", leave=False, disable=None, delay=1))
+        for batch, features in stack.enter_context(closing(encode_tiles(slide, tiles, tiling, encoders))):
+            for i, values in enumerate(features):
+                sums[i] += values.sum(axis=0, dtype=np.float64)
+            for writer, values in zip(writers, features, strict=False):
+                writer.append(coords[batch.indices], values)
+            n_tiles += len(batch.indices)
+            n_blurred += int((sharpness(batch.views[:, 0]) < BLURRED_BELOW).sum())
+            bar.update(len(batch.indices))
+        embeddings = [
+            SlideEmbedding(
+                mean=(total / n_tiles).astype(np.float32),
+                recipe=recipe,
+                facts={
+                    "n_tiles": n_tiles,
+                    "n_dropped_tiles": len(tiles) - n_tiles,
+                    "blurred_share": n_blurred / n_tiles,
+                    "device": encoder.device,
+                    "precision": encoder.precision,
+                },
+            )
+            for total, recipe, encoder in zip(sums, recipes, encoders, strict=True)
+        ]
+        for writer, embedding in zip(writers, embeddings, strict=False):
+            writer.finish(embedding)
+    return embeddings
+
+
+def encode_tiles(
+    slide: Slide, tiles: Tiles, tiling: Tiling, encoders: Sequence[Encoder]
+) -> Generator[tuple[TileBatch, list[np.ndarray]], None, None]:
+    """Yield each batch with every encoder's features: tiles x (widths x features)."""
+    sizes = sorted({encoder.card.input_px for encoder in encoders})
+    with ExitStack() as stack:
+        batches = stack.enter_context(closing(stream_tiles(slide, tiles, tiling, sizes[0])))
+        ours, *theirs = _fan_out(batches, 1 + len(encoders))
+        outputs = [
+            stack.enter_context(closing(encoder.encode(_images(copy, sizes.index(encoder.card.input_px)))))
+            for encoder, copy in zip(encoders, theirs, strict=True)
+        ]
+        for *features, batch in zip(*outputs, ours, strict=True):
+            for encoder, values in zip(encoders, features, strict=True):
+                if not np.isfinite(values).all():
+                    raise HistoError(
+                        f"{encoder.card.name} overflowed in {encoder.precision}; use precision fp32."
+                    )
+            yield batch, [values.reshape(len(batch.indices), -1) for values in features]
+
+
+def _images(batches: Iterator[TileBatch], size_index: int) -> Iterator[np.ndarray]:
+    for batch in batches:
+        views = batch.views
+        yield views.reshape(-1, *views.shape[2:])
+
+
+def _fan_out(batches: Iterator[TileBatch], n: int) -> list[Iterator[TileBatch]]:
+    """Like `itertools.tee`, which however keeps up to 57 spent batches in memory."""
+    queues: list[deque[TileBatch]] = [deque() for _ in range(n)]
+
+    def follow(own: deque[TileBatch]) -> Iterator[TileBatch]:
+        while True:
+            if not own:
+                if (batch := next(batches, None)) is None:
+                    return
+                for queue in queues:
+                    queue.append(batch)
+            yield own.popleft()
+
+    return [follow(queue) for queue in queues]

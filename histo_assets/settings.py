@@ -1,0 +1,36 @@
+"""The base of every group of settings."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+
+from histo_assets.errors import HistoError
+
+
+class Settings(BaseModel):
+    """Immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: object, source: str = "Options", context: dict | None = None) -> Self:
+        """Validate a user's values, with errors in words."""
+        try:
+            return cls.model_validate(values, context=context)
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".lstrip(
+                    ": "
+                )
+                for fault in error.errors()
+            )
+            raise HistoError(f"{source}: {'; '.join(faults)}") from None
+
+
+def _from_study_folder(path: Path, info: ValidationInfo) -> Path:
+    return (info.context["folder"] / path.expanduser()).resolve() if info.context else path
+
+
+StudyPath = Annotated[Path, AfterValidator(_from_study_folder)]
+"""Absolute, or relative to the study folder."""
