@@ -27,29 +27,41 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Artifact:
-    stem: Path
+    stem: str
+    """Each file is this path plus a suffix."""
+    stamp_path: Path
 
     def path(self, suffix: str) -> Path:
-        return Path(f"{self.stem}{suffix}")
+        return Path(self.stem + suffix)
 
     def read_stamp(self) -> Stamp | None:
         """None unless the stamp and every file that it lists are there, at their full size."""
-        path = self.path(".stamp.json")
+        stamp = self._stored_stamp()
         try:
-            stored = json.loads(path.read_bytes())
-            check_version("stamp", stored["format_version"], path)
-            stamp = Stamp(**stored["stamp"])
-            whole = all(self.path(suffix).stat().st_size == size for suffix, size in stamp.sizes.items())
-        except (FileNotFoundError, json.JSONDecodeError):
+            whole = stamp and all(
+                self.path(suffix).stat().st_size == size for suffix, size in stamp.sizes.items()
+            )
+        except FileNotFoundError:
             return None
         return stamp if whole else None
 
     def commit(self, stamp: Stamp, drafts: dict[str, Path]) -> None:
         """Move drafts into place. A kill at any point leaves the old artifact, the new one or none."""
-        self.stem.parent.mkdir(parents=True, exist_ok=True)
-        stamp_path = self.path(".stamp.json")
-        with FileLock(self.stem.parent / ".lock"):
-            stamp_path.unlink(missing_ok=True)
+        self.stamp_path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.stamp_path.with_name(".lock")):
+            old = self._stored_stamp()
+            self.stamp_path.unlink(missing_ok=True)
+            for suffix in old.sizes.keys() - drafts.keys() if old else ():
+                self.path(suffix).unlink(missing_ok=True)
             for suffix, draft in drafts.items():
+                self.path(suffix).parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(self.path(suffix))
-            write_text(stamp_path, json.dumps(format_stamp("stamp") | {"stamp": asdict(stamp)}))
+            write_text(self.stamp_path, json.dumps(format_stamp("stamp") | {"stamp": asdict(stamp)}))
+
+    def _stored_stamp(self) -> Stamp | None:
+        try:
+            stored = json.loads(self.stamp_path.read_bytes())
+        except (FileNotFoundError, json.JSONDecodeError):
+            return None
+        check_version("stamp", stored["format_version"], self.stamp_path)
+        return Stamp(**stored["stamp"])

@@ -39,9 +39,11 @@ def write_h5ad(features: SlideFeatures, path: Path) -> None:
     stamp = format_stamp("slide_features")
     if features.recipe:
         stamp["recipe"] = features.recipe.model_dump_json()
+    obs = features.obs.to_pandas().set_index("slide_id")
     anndata.AnnData(
         features.values,
-        obs=features.obs.to_pandas().set_index("slide_id"),
+        # AnnData can store missing text only as a category.
+        obs=obs.astype(dict.fromkeys(obs.select_dtypes(["object", "string"]), "category")),
         var=pd.DataFrame(index=pd.Index(features.names, dtype=object)),
         uns={UNS_KEY: stamp},
     ).write_h5ad(path)
@@ -57,5 +59,5 @@ def read_h5ad(path: Path) -> SlideFeatures:
         check_version("slide_features", stamp["format_version"], path)
         recipe = Recipe.model_validate_json(stamp["recipe"]) if "recipe" in stamp else None
     obs = data.obs.drop(columns="slide_id", errors="ignore").rename_axis("slide_id").reset_index()
-    table = pl.from_pandas(obs).with_columns(pl.col(pl.Categorical).cast(pl.String))
+    table = pl.from_pandas(obs.astype(dict.fromkeys(obs.select_dtypes(["object", "category"]), "string")))
     return SlideFeatures(table, data.to_df().to_numpy(), list(data.var_names), recipe)

@@ -13,6 +13,10 @@ VERSIONS = {
     "slide_features": 1,
     "clock": 1,
     "warehouse": 1,
+    "scores": 1,
+    "blood_model": 1,
+    "encoder": 1,
+    "checkpoint": 1,
 }
 
 

@@ -1,0 +1,81 @@
+"""Features and a metadata table to clocks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from tqdm import tqdm
+
+from histo_assets.clocks.clock import Clock, write_clock
+from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.clocks.fitting import fit_tissue
+from histo_assets.clocks.gaps import age_gaps
+from histo_assets.clocks.settings import ClockSettings
+from histo_assets.errors import HistoError, first_few
+from histo_assets.sources.exclusions import Exclusions
+from histo_assets.sources.matching import match, respell
+from histo_assets.store.atomic import atomic
+from histo_assets.store.exports import write_csv
+from histo_assets.store.features import SlideFeatures
+from histo_assets.store.names import tissue_slugs
+
+
+@dataclass(frozen=True)
+class Fitted:
+    clocks: dict[str, Clock]
+    """By tissue."""
+    metrics: pl.DataFrame
+    age_gaps: pl.DataFrame
+    unused: pl.DataFrame
+    """`slide_id` and `reason` of each slide or row that no clock used."""
+    notes: list[str]
+
+    def write(self, folder: Path) -> None:
+        for name in ("metrics", "age_gaps", "unused"):
+            write_csv(getattr(self, name), folder / f"{name}.csv")
+        for tissue, slug in tissue_slugs(self.clocks).items():
+            with atomic(folder / "clocks" / f"{slug}.clock") as draft:
+                write_clock(self.clocks[tissue], draft)
+
+
+def fit_clocks(
+    features: SlideFeatures, metadata: pl.DataFrame, settings: ClockSettings, exclusions: Exclusions
+) -> Fitted:
+    features = respell(features, metadata)
+    matching = match(features.slide_ids, metadata)
+    notes = matching.describe()
+    # A donor has one age and sex, even if only one of their rows gives it.
+    rows = metadata.with_columns(pl.col("age", "age_kind", "sex").drop_nulls().first().over("donor_id"))
+    rows = rows.filter(pl.col("slide_id").is_in(matching.matched))
+    reasons = dict(exclusions.apply(rows).rows())
+    if reasons:
+        notes.append(f"Excluded: {len(reasons):,} ({first_few(list(reasons))})")
+    if ageless := rows.filter(pl.col("age").is_null())["slide_id"].to_list():
+        notes.append(f"Rows without an age: {len(ageless):,} ({first_few(ageless)})")
+    reasons |= dict.fromkeys(ageless, "no age")
+    rows = rows.filter(~pl.col("slide_id").is_in(list(reasons)))
+    usable, skipped = split_by_tissue(rows, settings)
+    notes += [f"No clock for {tissue}: {why}" for tissue, why in skipped.items()]
+    if not usable:
+        raise HistoError("\n".join(["No clock can be fitted.", *notes]))
+    reasons |= {
+        slide: skipped[tissue]
+        for slide, tissue in rows.select("slide_id", "tissue").rows()
+        if tissue in skipped
+    }
+    reasons |= dict.fromkeys(matching.without_row, "no metadata row")
+    reasons |= dict.fromkeys(matching.without_slide, "no features")
+
+    fits = {
+        tissue: fit_tissue(features, own, settings)
+        for tissue, own in tqdm(usable.items(), unit="tissue", disable=None, leave=False)
+    }
+    return Fitted(
+        clocks={tissue: fit.clock for tissue, fit in fits.items()},
+        metrics=pl.concat(fit.metrics for fit in fits.values()),
+        age_gaps=pl.concat(age_gaps(fit.predictions) for fit in fits.values()),
+        unused=pl.DataFrame(
+            list(reasons.items()), schema={"slide_id": pl.String, "reason": pl.String}, orient="row"
+        ),
+        notes=notes,
+    )

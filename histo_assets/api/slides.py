@@ -1,0 +1,80 @@
+"""Slides to tiles and features. A bad slide is set aside with its cause, and the rest carry on."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+from tqdm import tqdm
+
+from histo_assets.encoders.embedding import embed_tiles
+from histo_assets.encoders.runtime import Encoder
+from histo_assets.encoders.tile_features import SlideEmbedding, stack_embeddings
+from histo_assets.errors import HistoError, SlideError
+from histo_assets.recipe import Tiling
+from histo_assets.slides.base import Slide
+from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.opening import open_slide
+from histo_assets.slides.overlay import write_overlay
+from histo_assets.slides.tiles import place_tiles
+from histo_assets.sources.slide_files import SlideFile
+from histo_assets.store.atomic import atomic
+from histo_assets.store.features import SlideFeatures
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Embedded:
+    features: SlideFeatures | None
+    """None if no slide was good."""
+    failures: dict[str, SlideError]
+
+
+def tile_slides(
+    files: Sequence[SlideFile], tiling: Tiling, out: Path
+) -> tuple[dict[str, int], dict[str, SlideError]]:
+    """Write each slide's overlay and tile table. Returns the tile counts and the failures."""
+
+    def tile(slide_id: str, slide: Slide) -> int:
+        thumbnail = read_thumbnail(slide)
+        mask = find_tissue(slide, thumbnail, tiling.mask)
+        tiles = place_tiles(slide, mask, tiling)
+        with atomic(out / f"{slide_id}.overlay.png") as draft:
+            write_overlay(thumbnail, mask, tiles, draft)
+        with atomic(out / f"{slide_id}.tiles.parquet") as draft:
+            table = pl.DataFrame(tiles.coords, schema=["x", "y"], orient="row")
+            table.with_columns(width=pl.lit(tiles.width, pl.Int64)).write_parquet(draft)
+        return len(tiles)
+
+    return for_each_slide(files, tile)
+
+
+def embed_slides(
+    files: Sequence[SlideFile], tiling: Tiling, encoder: Encoder, tile_folder: Path | None = None
+) -> Embedded:
+    def embed(slide_id: str, slide: Slide) -> SlideEmbedding:
+        tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(atomic(tile_folder / f"{slide_id}.h5"))] if tile_folder else None
+            return embed_tiles(slide, tiles, tiling, [encoder], drafts)[0]
+
+    embeddings, failures = for_each_slide(files, embed)
+    return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)
+
+
+def for_each_slide(
+    files: Sequence[SlideFile], process: Callable[[str, Slide], T]
+) -> tuple[dict[str, T], dict[str, SlideError]]:
+    if not files:
+        raise HistoError("No slide files were found.")
+    results, failures = {}, {}
+    for file in tqdm(files, unit="slide", disable=None if len(files) > 1 else True):
+        try:
+            with open_slide(file.path, file.mpp) as slide:
+                results[file.slide_id] = process(file.slide_id, slide)
+        except SlideError as error:
+            failures[file.slide_id] = error
+    return results, failures

@@ -1,0 +1,36 @@
+"""Covariates as extra feature columns: the paper's joint design."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from histo_assets.errors import HistoError
+
+Levels = dict[str, list[str] | None]
+"""Each covariate's categories, or None for a number."""
+
+
+def find_levels(rows: pl.DataFrame, covariates: Sequence[str]) -> Levels:
+    _require(rows, covariates)
+    return {
+        name: sorted(rows[name].drop_nulls().unique()) if rows.schema[name] == pl.String else None
+        for name in covariates
+    }
+
+
+def covariate_columns(rows: pl.DataFrame, levels: Levels) -> np.ndarray:
+    """Full one-hot columns for categories. A missing value is NaN, and takes the training mean."""
+    _require(rows, list(levels))
+    columns: list[pl.Series] = []
+    for name, categories in levels.items():
+        columns += [rows[name]] if categories is None else [rows[name] == category for category in categories]
+    arrays = [column.cast(pl.Float64).to_numpy() for column in columns]
+    return np.column_stack(arrays) if arrays else np.empty((len(rows), 0))
+
+
+def _require(rows: pl.DataFrame, covariates: Sequence[str]) -> None:
+    if absent := [name for name in covariates if name not in rows.columns or rows[name].is_null().all()]:
+        raise HistoError(
+            f"This clock uses the covariates {', '.join(absent)}, which the metadata does not give."
+        )

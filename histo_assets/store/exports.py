@@ -1,0 +1,20 @@
+"""Tables for people and their spreadsheets."""
+
+from pathlib import Path
+
+import polars as pl
+
+from histo_assets.store.atomic import write_text
+
+_FORMULA_START = r"^([=+\-@\t\r])"
+
+
+def to_csv(table: pl.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, in headers too."""
+    headers = pl.Series(table.columns, dtype=pl.String).str.replace(_FORMULA_START, "'$1")
+    as_text = table.with_columns(pl.selectors.string().str.replace(_FORMULA_START, "'$1"))
+    return as_text.rename(dict(zip(table.columns, headers, strict=True))).write_csv()
+
+
+def write_csv(table: pl.DataFrame, path: Path) -> None:
+    write_text(path, to_csv(table))
