@@ -1,8 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+from histo_assets_tests.support import histo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -19,3 +23,19 @@ def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     require(folder.is_dir(), "needs the public test data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def finished_demo(tmp_path_factory, worker_id):
+    """The demo after one run, made once for all workers. Read only: `demo_copy` may be changed."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "demo"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            histo("demo", folder)
+    return folder
+
+
+@pytest.fixture
+def demo_copy(finished_demo, tmp_path):
+    return shutil.copytree(finished_demo, tmp_path / "demo")

@@ -1,0 +1,19 @@
+-- Every row of the metadata table, with its donor's phenotypes.
+-- unique: slide_id
+-- references: donor_id donors
+SELECT
+    stg_slides.slide_id,
+    stg_slides.donor_id,
+    stg_slides.tissue,
+    stg_slides.organ,
+    donors.age,
+    donors.age_kind,
+    donors.sex,
+    donors.hardy_scale,
+    donors.cohort,
+    coalesce(stg_slides.ischemic_minutes, donors.ischemic_minutes) AS ischemic_minutes,
+    stg_slides.pathology_categories,
+    stg_slides.pathology_notes,
+    stg_slides.exclusion_reason
+FROM stg_slides
+LEFT JOIN donors USING (donor_id)

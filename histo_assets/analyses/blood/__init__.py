@@ -1,0 +1,1 @@
+"""Tissue age gaps from blood."""

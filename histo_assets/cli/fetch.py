@@ -1,0 +1,5 @@
+"""Downloads."""
+
+
+def fetch() -> None:
+    """Download open inputs."""

@@ -1,0 +1,33 @@
+"""The `histo` command."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from histo_assets.cli import blood, fetch, models, standalone, studies
+from histo_assets.errors import HistoError
+
+app = typer.Typer(
+    help="How old does a tissue look? Tissue clocks from H&E whole-slide images.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks can show local variables, and those may hold protected values.
+    pretty_exceptions_enable=False,
+)
+_PANELS: dict[str, list[Callable]] = {
+    "With a study": [studies.demo, studies.init, studies.run, studies.ui, studies.status, studies.sql],
+    "Without a study": [standalone.tile, standalone.embed, standalone.fit, standalone.score],
+    "Models and data": [models.models, fetch.fetch],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(blood.app, name="blood", rich_help_panel="Without a study")
+
+
+def main() -> None:
+    try:
+        app()
+    except (HistoError, OSError) as error:
+        sys.exit(f"Error: {error}")

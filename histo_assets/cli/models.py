@@ -1,0 +1,5 @@
+"""The list of encoders."""
+
+
+def models() -> None:
+    """List the encoders."""

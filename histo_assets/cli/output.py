@@ -1,0 +1,72 @@
+"""Tables and messages for the terminal. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MAX_FAILURES_SHOWN = 50
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        typer.echo(line)
+
+
+def print_table(table: "pl.DataFrame", max_rows: int = -1) -> None:
+    import polars as pl
+
+    with pl.Config(
+        tbl_rows=max_rows,
+        tbl_cols=-1,
+        tbl_width_chars=-1,
+        fmt_str_lengths=200,
+        tbl_formatting="NOTHING",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+        tbl_cell_numeric_alignment="RIGHT",
+    ):
+        typer.echo(table)
+
+
+def print_metrics(metrics: "pl.DataFrame") -> None:
+    import polars as pl
+
+    from histo_assets.clocks.cohorts import age_caveat
+
+    if metrics.is_empty():
+        return
+    interval = pl.format("{}-{}", pl.col("mae_years_low").round(1), pl.col("mae_years_high").round(1))
+    typer.echo("\nAccuracy on held-out donors (errors in years):")
+    print_table(
+        metrics.select(
+            "tissue",
+            pl.col("n_slides").alias("slides"),
+            pl.col("mae_years").round(2).alias("MAE"),
+            interval.alias("95% CI"),
+            pl.col("baseline_mae_years").round(2).alias("guessing the mean"),
+            pl.col("r2").round(2).alias("R2"),
+            pl.col("permutation_p").round(4).alias("p"),
+            pl.col("drift_years").round(2).alias("drift"),
+        )
+    )
+    if caveat := age_caveat("+".join(metrics["age_kind"])):
+        typer.echo(caveat)
+    if at_edge := metrics.filter("is_alpha_at_grid_edge")["tissue"].to_list():
+        typer.echo(f"The penalty is at the edge of its grid for: {', '.join(at_edge)}.")
+
+
+def print_failures(failures: Mapping[str, object]) -> None:
+    for name, reason in list(failures.items())[:_MAX_FAILURES_SHOWN]:
+        typer.echo(f"Failed: {name}: {reason}", err=True)
+    if len(failures) > _MAX_FAILURES_SHOWN:
+        typer.echo(f"... and {len(failures) - _MAX_FAILURES_SHOWN:,} more.", err=True)
+
+
+def exit_on_failures(failures: Mapping[str, object]) -> None:
+    print_failures(failures)
+    if failures:
+        raise typer.Exit(1)

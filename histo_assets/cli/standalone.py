@@ -1,0 +1,173 @@
+"""Commands that need no study."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from histo_assets.cli.output import exit_on_failures, print_lines, print_metrics, print_table
+from histo_assets.errors import HistoError
+
+if TYPE_CHECKING:
+    from histo_assets.recipe import Tiling
+
+Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
+Mpp = Annotated[
+    float | None, Option(help="The slides' own microns per pixel, if the files lack it or are wrong.")
+]
+Widths = Annotated[str, Option(help="Views around each tile's centre, in pixels at 0.5 um/px.")]
+Mask = Annotated[Literal["default", "paper"], Option(help="How tissue is found.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16"], Option(help="auto: half precision where the hardware has it.")
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto: CUDA if there is a GPU.")]
+
+_DEFAULT_WIDTHS = "224,448,896"
+
+
+def tile(
+    slides: Slides,
+    out: Annotated[Path, Option(help="A folder for the overlays and tile tables.")],
+    mpp: Mpp = None,
+    widths: Widths = _DEFAULT_WIDTHS,
+    mask: Mask = "default",
+) -> None:
+    """Find tissue and place tiles."""
+    from histo_assets.api.slides import tile_slides
+    from histo_assets.sources.slide_files import find_slides
+
+    counts, failures = tile_slides(find_slides(slides, mpp), _tiling(widths, mask), out)
+    print_lines(f"{slide_id}: {count:,} tiles" for slide_id, count in counts.items())
+    exit_on_failures(failures)
+
+
+def embed(
+    slides: Slides,
+    out: Annotated[Path, Option(help="The h5ad file to write: slides x features.")],
+    encoder: Annotated[str, Option(help="A built-in encoder or any timm name.")] = "convnext_base",
+    widths: Widths = _DEFAULT_WIDTHS,
+    mpp: Mpp = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    mask: Mask = "default",
+    colour: Annotated[
+        Literal["stored", "srgb"], Option(help="srgb applies each slide's ICC profile.")
+    ] = "stored",
+    tile_features: Annotated[Path | None, Option(help="A folder for each slide's per-tile features.")] = None,
+) -> None:
+    """Turn slides into features."""
+    from histo_assets.api.slides import embed_slides
+    from histo_assets.encoders.opening import open_encoder
+    from histo_assets.encoders.registry import resolve
+    from histo_assets.sources.slide_files import find_slides
+    from histo_assets.store.atomic import atomic
+    from histo_assets.store.features import write_h5ad
+
+    files, tiling = find_slides(slides, mpp), _tiling(widths, mask, colour)
+    _check_output(out, ".h5ad", slides)
+    embedded = embed_slides(files, tiling, open_encoder(resolve(encoder), device, precision), tile_features)
+    if features := embedded.features:
+        with atomic(out) as draft:
+            write_h5ad(features, draft)
+        n_slides, n_features = features.values.shape
+        n_tiles, n_dropped = features.obs["n_tiles"].sum(), features.obs["n_dropped_tiles"].sum()
+        dropped = f"; {n_dropped:,} corrupt tiles dropped" if n_dropped else ""
+        typer.echo(
+            f"Wrote {out}: {n_slides:,} slide(s) x {n_features:,} features, from {n_tiles:,} tiles{dropped}."
+        )
+    exit_on_failures(embedded.failures)
+
+
+def fit(
+    features: Annotated[Path, Argument(help="Slide features: h5ad, Parquet or CSV.")],
+    metadata: Annotated[Path, Option(help="A table of slide_id, donor_id, tissue and age.")],
+    out: Annotated[Path, Option(help="A folder for metrics.csv, age_gaps.csv and clocks/.")],
+    alpha: Annotated[float | None, Option(help="A fixed ridge penalty, instead of tuning it.")] = None,
+    covariates: Annotated[str, Option(help="Any of sex,cohort,ischemic_minutes, as extra predictors.")] = "",
+    scaling: Annotated[
+        Literal["stable", "standard"], Option(help="standard: each feature by its SD.")
+    ] = "stable",
+    folds: int = 5,
+    permutations: Annotated[int, Option(help="Refits with shuffled ages, for permutation_p.")] = 200,
+    seed: int = 0,
+) -> None:
+    """Fit a clock for each tissue."""
+    from histo_assets.api.fitting import fit_clocks
+    from histo_assets.clocks.settings import ClockSettings
+    from histo_assets.sources.exclusions import Exclusions
+    from histo_assets.sources.features import read_features
+    from histo_assets.sources.metadata import read_metadata
+
+    options = {"alpha": alpha, "scaling": scaling, "folds": folds, "permutations": permutations, "seed": seed}
+    settings = ClockSettings.checked(options | {"covariates": _items(covariates)})
+    for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
+        _check_output(out / name, ".csv", [features, metadata])
+    table = read_metadata(metadata)
+    # Rare tissues matter only to the analyses of a study, so here they get their clocks.
+    exclusions = Exclusions(slides=Exclusions.known_for(table).slides)
+    fitted = fit_clocks(read_features(features), table, settings, exclusions)
+    fitted.write(out)
+    print_lines(fitted.notes)
+    print_metrics(fitted.metrics)
+    typer.echo(f"\nWrote metrics.csv, age_gaps.csv, unused.csv and clocks/ to {out}.")
+
+
+def score(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, a folder, or a feature file.")],
+    clock: Annotated[Path, Option(help="A .clock file.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    metadata: Annotated[
+        Path | None, Option(help="A table with slide_id, and age, mpp or covariates.")
+    ] = None,
+    mpp: Mpp = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+) -> None:
+    """Predict ages with a clock."""
+    import polars as pl
+
+    from histo_assets.api.scoring import score_inputs
+    from histo_assets.clocks.clock import load_clock
+    from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.sources.matching import match
+    from histo_assets.sources.metadata import read_metadata
+    from histo_assets.store.exports import write_csv
+
+    loaded = load_clock(clock)
+    _check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
+    table = read_metadata(metadata, required=()) if metadata else None
+    scores = score_inputs(inputs, loaded, table, mpp, device, precision)
+    write_csv(scores, out)
+    shown = scores.select("slide_id", "status", pl.col("predicted_age", "lower", "upper", "gap").round(1))
+    print_table(shown.drop("gap") if table is None else shown, max_rows=20)
+    if table is not None:
+        print_lines(match(scores["slide_id"].to_list(), table).describe())
+    if caveat := age_caveat(loaded.card.age_kind):
+        typer.echo(f"In this clock's training: {caveat}")
+    typer.echo(f"Wrote {out}.")
+    failed = scores.filter(pl.col("predicted_age").is_null()).select("slide_id", "status", "reason")
+    exit_on_failures({slide_id: f"{status}: {reason}" for slide_id, status, reason in failed.rows()})
+
+
+def _items(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _tiling(widths: str, mask: str, colour: str = "stored") -> "Tiling":
+    from histo_assets.recipe import Tiling
+
+    return Tiling.checked({"widths": _items(widths), "mask": mask, "colour": colour})
+
+
+def _check_output(out: Path, suffix: str, inputs: list[Path]) -> None:
+    """Before the work, so that hours are not lost to a slip in the last argument."""
+    from histo_assets.store.atomic import draft_path
+
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise HistoError(f"--out must name a {suffix} file, not {out}.")
+    if out.resolve() in {path.resolve() for path in inputs}:
+        raise HistoError(f"{out} is one of the inputs; it would be overwritten.")
+    probe = draft_path(out)
+    probe.touch()
+    probe.unlink()

@@ -1,0 +1,56 @@
+"""The Dagster instance inside a study folder."""
+
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from histo_assets.store.atomic import write_text
+
+COMMAND_LINE_TAG = {"histo/launched_by": "histo run"}
+UNFINISHED = [
+    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
+]
+
+_SETTINGS = """\
+# Written once; yours to edit.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    # More writers than this make SQLite's event log lock up.
+    max_concurrent_runs: 4
+  pools:
+    # A model uses every core, or every GPU, by itself.
+    default_limit: 1
+    granularity: run
+run_queue:
+  dequeue_interval_seconds: 2
+run_monitoring:
+  enabled: true
+  free_slots_after_run_end_seconds: 60
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 2
+"""
+
+
+def dagster_home(study_folder: Path) -> Path:
+    home = study_folder / ".dagster"
+    if not (home / "dagster.yaml").exists():
+        write_text(home / "dagster.yaml", _SETTINGS)
+    return home
+
+
+def command_line_lock(study_folder: Path) -> FileLock:
+    """Held for the whole of `histo run`. The system frees it when the process dies."""
+    return FileLock(dagster_home(study_folder) / "histo-run.lock")
+
+
+def fail_killed_runs(instance: dg.DagsterInstance) -> None:
+    """Call with the lock held: any unfinished run of `histo run` has then lost its process."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags=COMMAND_LINE_TAG)):
+        instance.report_run_failed(run, "`histo run` was killed.")

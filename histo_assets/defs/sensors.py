@@ -1,0 +1,115 @@
+"""Sensors that keep partitions and results in step with the files.
+
+Dagster cannot map slides to tissues, and stops tracking staleness at 100 upstream partitions. So what is
+stale is decided by the study's own fingerprints, and a sensor asks for exactly that.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import dagster as dg
+from filelock import Timeout
+
+from histo_assets.defs.assets import asset_key
+from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_killed_runs
+from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
+from histo_assets.defs.resources import StudyResource
+from histo_assets.steps.planning import Batch, next_batches
+from histo_assets.steps.slides import SLIDE
+from histo_assets.steps.step import Scope, Step
+from histo_assets.steps.workspace import State, Workspace
+from histo_assets.store.digests import digest
+
+_MAX_NEW_PARTITIONS = 5_000
+"""For each tick, to stay far from the sensor's time-out."""
+_MAX_RUNS = 25
+
+
+def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
+    per_slide = {step.name for step in steps if step.scope is SLIDE}
+    results = _refresh_sensor(
+        "update_results",
+        "Rebuilds tables, clocks and analyses whose inputs have changed, whenever nothing else is running.",
+        {step.name for step in steps if not step.is_scheduled} - per_slide,
+        dg.DefaultSensorStatus.RUNNING,
+    )
+    if not per_slide:
+        return [results]
+    slides = _refresh_sensor(
+        "process_slides",
+        "Masks, tiles and embeds new or changed slides. Off at first, since that can be days of work.",
+        per_slide,
+        dg.DefaultSensorStatus.STOPPED,
+    )
+    return [register_slides, results, slides]
+
+
+@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+def register_slides(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult:
+    """Gives each slide file a partition, and removes the partitions of files that are gone."""
+    requests = _partition_requests(
+        context.instance, study.workspace(), [SLIDE], may_delete=not _is_busy(context, study)
+    )
+    return dg.SensorResult(dynamic_partitions_requests=requests)
+
+
+def _refresh_sensor(
+    name: str, description: str, step_names: Collection[str], status: dg.DefaultSensorStatus
+) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=name,
+        description=description,
+        target=dg.AssetSelection.assets(*map(asset_key, step_names)),
+        minimum_interval_seconds=5,
+        default_status=status,
+    )
+    def refresh(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult | dg.SkipReason:
+        if _is_busy(context, study):
+            return dg.SkipReason("Waiting for other runs to finish.")
+        workspace = study.workspace()
+        scopes = [scope for scope in partitioned_scopes(workspace) if scope is not SLIDE]
+        if changes := _partition_requests(context.instance, workspace, scopes, may_delete=True):
+            return dg.SensorResult(dynamic_partitions_requests=changes)
+        batches = next_batches(
+            workspace, step_names, lambda *at: workspace.state(*at) in (State.MISSING, State.STALE)
+        )
+        runs = [(batch, keys) for batch in batches for keys in key_ranges(context.instance, batch)][
+            :_MAX_RUNS
+        ]
+        work = [(step, key) for batch, keys in runs for step in batch.steps for key in keys]
+        plan = digest([(step.name, key, workspace.fingerprint(step, key)) for step, key in work])
+        if runs and plan == context.cursor:
+            return dg.SkipReason("The last runs died without a result. Launch them again by hand.")
+        return dg.SensorResult([_run_request(*run) for run in runs], cursor=plan)
+
+    return refresh
+
+
+def _is_busy(context: dg.SensorEvaluationContext, study: StudyResource) -> bool:
+    instance = context.instance
+    try:
+        with command_line_lock(Path(study.folder)).acquire(blocking=False):
+            fail_killed_runs(instance)
+    except Timeout:
+        return True
+    is_backfilling = any(backfill.status.name == "REQUESTED" for backfill in instance.get_backfills(limit=20))
+    return is_backfilling or instance.get_runs_count(dg.RunsFilter(statuses=UNFINISHED)) > 0
+
+
+def _partition_requests(
+    instance: dg.DagsterInstance, workspace: Workspace, scopes: list[Scope], *, may_delete: bool
+) -> list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]:
+    requests: list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest] = []
+    for scope in scopes:
+        new, gone = partition_changes(instance, workspace, scope)
+        if new:
+            requests.append(dg.AddDynamicPartitionsRequest(scope.name, new[:_MAX_NEW_PARTITIONS]))
+        if gone and may_delete:
+            requests.append(dg.DeleteDynamicPartitionsRequest(scope.name, gone[:_MAX_NEW_PARTITIONS]))
+    return requests
+
+
+def _run_request(batch: Batch, keys: list[str]) -> dg.RunRequest:
+    return dg.RunRequest(
+        asset_selection=[asset_key(step.name) for step in batch.steps], tags=range_tags(keys)
+    )

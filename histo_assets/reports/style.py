@@ -1,0 +1,40 @@
+"""One look for every figure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The Okabe-Ito palette and these two maps stay distinct for colour-blind readers.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
+GREY = "#777777"
+DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "savefig.dpi": 200,
+    # A dollar sign in a user's label is not mathematics.
+    "text.parse_math": False,
+    # Equal figures make equal files.
+    "svg.hashsalt": "histo-assets",
+}
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float, note: str | None = None) -> Iterator["Figure"]:
+    """Draw on the figure, which is then saved as SVG or PNG. Sizes are in inches; `note` is a footnote."""
+    import matplotlib as mpl
+    from matplotlib.figure import Figure
+
+    with mpl.rc_context(_STYLE | {"axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE)}):
+        drawing = Figure(figsize=(width, height), layout="constrained")
+        yield drawing
+        if note:
+            drawing.supxlabel(note, fontsize=7, color=GREY)
+        drawing.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -1,0 +1,78 @@
+"""Per-tissue steps, clock and age gaps, and their export for people."""
+
+import shutil
+
+import polars as pl
+
+from histo_assets.clocks.clock import write_clock
+from histo_assets.clocks.cohorts import age_kind_of, split_by_tissue
+from histo_assets.clocks.fitting import METRICS_SCHEMA, fit_tissue
+from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
+from histo_assets.errors import HistoError
+from histo_assets.steps.slide_features import TISSUE, clock_features, read_slide_features, tissue_names
+from histo_assets.steps.step import Step, Work
+from histo_assets.store.exports import write_csv
+from histo_assets.study import Study
+
+
+def clock_steps(study: Study) -> list[Step]:
+    return [
+        Step(
+            "clock",
+            "clocks",
+            "A ridge clock for each tissue, with its accuracy on held-out donors and a shuffled-age null.",
+            build=_fit,
+            scope=TISSUE,
+            deps=(clock_features(study),),
+            settings=lambda *_: study.clock.model_dump(),
+            table="clock_metrics",
+            schema=METRICS_SCHEMA,
+        ),
+        Step(
+            "age_gaps",
+            "clocks",
+            "Predicted minus true age of each slide, out of fold. `gap_adj` is free of the trend with age.",
+            build=_gaps,
+            scope=TISSUE,
+            deps=("clock",),
+            table="age_gaps",
+            schema=AGE_GAPS_SCHEMA,
+            batch_size=60,
+        ),
+        Step(
+            "results",
+            "results",
+            "metrics.csv, age_gaps.csv and the clock files, in the study's results folder.",
+            build=_export,
+            optional_deps=("clock", "age_gaps"),
+            deps=(clock_features(study),),
+            stem="results/",
+        ),
+    ]
+
+
+def _fit(work: Work) -> None:
+    settings, features = work.workspace.study.clock, read_slide_features(work)
+    if (tissue := tissue_names(work.workspace).get(work.key)) is None:
+        raise HistoError("this tissue no longer has enough donors for a clock")
+    usable, _ = split_by_tissue(features.obs.filter(tissue=tissue), settings)
+    fit = fit_tissue(features, usable[tissue], settings)
+    write_clock(fit.clock, work.output(".clock"))
+    fit.predictions.write_parquet(work.output(".predictions.parquet"))
+    fit.metrics.write_parquet(work.output(".parquet"))
+    work.facts |= fit.clock.card.metrics
+
+
+def _gaps(work: Work) -> None:
+    gaps = age_gaps(pl.read_parquet(work.input("clock", ".predictions.parquet"), glob=False))
+    work.write_table(gaps)
+    work.facts |= {"gap_adj_sd_years": gaps["gap_adj"].std(), "age_kind": age_kind_of(gaps)}
+
+
+def _export(work: Work) -> None:
+    workspace = work.workspace
+    for step, name in (("clock", "metrics.csv"), ("age_gaps", "age_gaps.csv")):
+        write_csv(workspace.read_table(step), work.output(name))
+    for slug, path in workspace.files("clock", ".clock").items():
+        shutil.copyfile(path, work.output(f"clocks/{slug}.clock"))
+    work.facts["folder"] = workspace.artifact(work.step).stem

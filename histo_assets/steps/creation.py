@@ -1,0 +1,89 @@
+"""Start a study: check the user's files, then write a commented study.toml."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import tomlkit
+
+from histo_assets.errors import HistoError
+from histo_assets.recipe import DEFAULT_ENCODER
+from histo_assets.sources import dbgap, gtex
+from histo_assets.sources.exclusions import Exclusions
+from histo_assets.sources.features import read_features
+from histo_assets.sources.matching import match, respell
+from histo_assets.sources.slide_files import slides_for
+from histo_assets.steps.workspace import read_study_metadata
+from histo_assets.store.atomic import write_text
+from histo_assets.study import STUDY_FILE, Inputs
+
+
+def create_study(
+    folder: Path,
+    metadata: Path,
+    slides: Path | None = None,
+    features: Path | None = None,
+    phenotypes: Sequence[Path] = (),
+    encoder: str = DEFAULT_ENCODER,
+) -> list[str]:
+    """Returns what was matched and what was not. Nothing is written unless every file can be read."""
+    folder = folder.resolve()
+    if (folder / STUDY_FILE).exists():
+        raise HistoError(f"{folder / STUDY_FILE} exists already. Edit it, or choose another folder.")
+    paths = {"metadata": metadata, "slides": slides, "features": features} | _phenotype_files(phenotypes)
+    given = {name: path.resolve() for name, path in paths.items() if path}
+    inputs = Inputs.checked(given)
+    table = read_study_metadata(inputs)
+    if inputs.features:
+        slide_ids = respell(read_features(inputs.features), table).slide_ids
+    else:
+        slide_ids = [slide.slide_id for slide in slides_for(table, inputs.metadata, inputs.slides)]
+    lines = match(slide_ids, table).describe()
+    donors = set(table["donor_id"])
+    for path, read in (
+        (inputs.open_phenotypes, gtex.read_open_phenotypes),
+        (inputs.dbgap_phenotypes, dbgap.read_values),
+    ):
+        if path:
+            found = donors.intersection(read(path)["donor_id"])
+            lines.append(f"Donors found in {path.name}: {len(found):,} of {len(donors):,}")
+    if inputs.dbgap_phenotypes and not inputs.dbgap_dictionary:
+        lines.append(
+            "No XML dictionary lies beside the dbGaP file. Set inputs.dbgap_dictionary to decode its codes."
+        )
+    exclusions = Exclusions.known_for(table)
+    if exclusions.slides or exclusions.tissues:
+        lines.append(
+            f"GTEx: study.toml excludes {len(exclusions.slides)} mislabelled slides "
+            f"and {len(exclusions.tissues)} rare tissues."
+        )
+
+    document: dict = tomlkit.parse(
+        files(__package__).joinpath("study_template.toml").read_text(encoding="utf-8")
+    )
+    # Files inside the study are named relative to it, so that the folder can move.
+    document["inputs"].update(
+        {
+            name: str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+            for name, path in given.items()
+        }
+    )
+    document["embedding"]["encoders"][0] = encoder
+    document["exclude"]["slides"].update(exclusions.slides)
+    document["exclude"]["tissues"].update(exclusions.tissues)
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    write_text(folder / STUDY_FILE, tomlkit.dumps(document))
+    return lines
+
+
+def _phenotype_files(paths: Sequence[Path]) -> dict[str, Path | None]:
+    found: dict[str, Path | None] = {}
+    for path in paths:
+        name = "dbgap_dictionary" if path.suffix.lower() == ".xml" else None
+        name = name or ("dbgap_phenotypes" if dbgap.is_dbgap(path) else "open_phenotypes")
+        if found.setdefault(name, path) != path:
+            raise HistoError(f"{found[name]} and {path} are both {name.replace('_', ' ')}. Give one.")
+    if (values := found.get("dbgap_phenotypes")) and "dbgap_dictionary" not in found:
+        found["dbgap_dictionary"] = dbgap.find_dictionary(values)
+    return found

@@ -1,0 +1,104 @@
+"""The slide x feature matrix of the whole study, which also decides which tissues get a clock."""
+
+import json
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+import xxhash
+
+from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.sources.features import read_features
+from histo_assets.sources.matching import match, respell
+from histo_assets.steps.slides import encoder_keys
+from histo_assets.steps.step import Scope, Step, Work
+from histo_assets.steps.workspace import Workspace
+from histo_assets.store.digests import digest
+from histo_assets.store.features import SlideFeatures, read_h5ad, write_h5ad
+from histo_assets.store.names import tissue_slugs
+from histo_assets.study import Study
+
+_IMPORTED = "imported"
+
+
+def clock_features(study: Study) -> str:
+    """The name of the step whose features the clocks use."""
+    return f"slide_features/{_IMPORTED if study.inputs.features else next(iter(encoder_keys(study)))}"
+
+
+def tissue_names(workspace: Workspace) -> dict[str, str]:
+    """By slug, the tissues that can have a clock."""
+    stamp = workspace.stamp(workspace.steps[clock_features(workspace.study)])
+    return stamp.facts.get("tissues", {}) if stamp and not stamp.error else {}
+
+
+TISSUE = Scope("tissue", lambda workspace: list(tissue_names(workspace)))
+
+
+def slide_feature_steps(study: Study) -> list[Step]:
+    step = partial(
+        Step,
+        group="cohort",
+        description="Slides x features as AnnData, with the cohort's columns in `obs`.",
+        settings=lambda workspace, _: [
+            workspace.file_digest(study.inputs.features),
+            study.clock.model_dump(include={"covariates", "min_donors", "folds", "seed"}),
+        ],
+    )
+    if study.inputs.features:
+        return [step(f"slide_features/{_IMPORTED}", build=_import, deps=("cohort", "raw_slides"))]
+    return [
+        step(
+            f"slide_features/{key}",
+            build=partial(_gather, f"features/{key}"),
+            deps=("cohort", f"features/{key}"),
+        )
+        for key in encoder_keys(study)
+    ]
+
+
+def read_slide_features(work: Work) -> SlideFeatures:
+    """The clocks' features, read once for all the tissues of a run."""
+    path = work.input(clock_features(work.workspace.study), ".h5ad")
+    return work.workspace.remember(path, lambda: read_h5ad(path))
+
+
+def _import(work: Work) -> None:
+    path, metadata = work.workspace.study.inputs.features, work.read_table("raw_slides")
+    assert path is not None
+    features = respell(read_features(path), metadata)
+    work.facts["notes"] = match(features.slide_ids, metadata).describe()
+    _write(work, replace(features, obs=features.obs.select("slide_id", "^n_tiles$")))
+
+
+def _gather(source: str, work: Work) -> None:
+    from histo_assets.encoders.tile_features import read_embedding, stack_embeddings
+
+    slides, files = work.workspace.slide_files, work.workspace.files(source, ".h5")
+    _write(
+        work, stack_embeddings({slides[key].slide_id: read_embedding(path) for key, path in files.items()})
+    )
+
+
+def _write(work: Work, features: SlideFeatures) -> None:
+    # With the slides that the cohort leaves out, for quality control to list.
+    work.output(".offered.json").write_text(json.dumps(features.slide_ids))
+    rows = work.read_table("cohort").join(features.obs, on="slide_id").sort("slide_id")
+    features = replace(features.take(rows["slide_id"].to_list()), obs=rows)
+    write_h5ad(features, work.output(".h5ad"))
+    usable, skipped = split_by_tissue(rows, work.workspace.study.clock)
+    slugs = tissue_slugs(usable)
+    work.parts = {slugs[tissue]: _tissue_digest(features, own) for tissue, own in usable.items()}
+    work.facts |= {
+        "n_slides": len(rows),
+        "n_features": len(features.names),
+        "tissues": {slug: tissue for tissue, slug in slugs.items()},
+        "notes": work.facts.get("notes", [])
+        + [f"No clock for {name}: {why}" for name, why in skipped.items()],
+    }
+
+
+def _tissue_digest(features: SlideFeatures, rows: pl.DataFrame) -> str:
+    values = features.take(rows["slide_id"].to_list()).values
+    recipe = features.recipe and features.recipe.model_dump()
+    return digest([rows.rows(), features.names, recipe, xxhash.xxh3_128_hexdigest(values.tobytes())])

@@ -1,0 +1,136 @@
+"""Per-slide steps: mask, tiles, and features for each encoder."""
+
+import re
+from functools import partial
+from typing import TYPE_CHECKING
+
+from histo_assets.encoders.registry import resolve
+from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.steps.step import Scope, Step, Work
+from histo_assets.steps.workspace import Workspace
+from histo_assets.study import Study
+
+if TYPE_CHECKING:
+    from histo_assets.slides.base import Slide
+
+
+def _slides_in_use(workspace: Workspace) -> list[str]:
+    excluded = workspace.study.exclude.apply(workspace.metadata)["slide_id"]
+    wanted = set(workspace.metadata["slide_id"].to_list()).difference(excluded)
+    return [key for key, slide in workspace.slide_files.items() if slide.slide_id in wanted]
+
+
+SLIDE = Scope("slide", _slides_in_use, spare_keys=lambda workspace: list(workspace.slide_files))
+
+
+def encoder_keys(study: Study) -> dict[str, str]:
+    """Each encoder's name, by the form of it that Dagster allows in an asset key."""
+    return {re.sub(r"[^A-Za-z0-9_]", "_", name): name for name in study.embedding.encoders}
+
+
+def slide_steps(study: Study) -> list[Step]:
+    if study.inputs.features:
+        return []
+    tiling = study.tiling
+    cap = study.embedding.max_tiles and [study.embedding.max_tiles, study.clock.seed]
+    # With unequal batch sizes, a backfill gives each stage runs of its own and passes on only the slides
+    # that succeeded. With equal ones, a bad slide would strand the rest of its batch.
+    return [
+        Step(
+            "slide_mask",
+            "slides",
+            "Tissue outlines and holes, as GeoJSON that QuPath opens.",
+            build=_mask,
+            scope=SLIDE,
+            settings=partial(_with_slide, tiling.mask),
+            batch_size=200,
+        ),
+        Step(
+            "slide_tiles",
+            "slides",
+            "Tile coordinates on one grid for the slide, and a picture of them.",
+            build=_tiles,
+            scope=SLIDE,
+            deps=("slide_mask",),
+            settings=partial(_with_slide, [tiling.stride, tiling.mpp]),
+            batch_size=250,
+        ),
+        *(
+            Step(
+                f"features/{key}",
+                "slides",
+                f"{name} features of every tile at {', '.join(map(str, tiling.widths))} px, and their mean.",
+                build=_features,
+                scope=SLIDE,
+                deps=("slide_tiles",),
+                settings=partial(
+                    _with_slide, [tiling.model_dump(), cap, resolve(name).model_dump(mode="json")]
+                ),
+                batch_size=40,
+                shared_pass="features",
+                runs_a_model=True,
+                kinds=frozenset({"pytorch"}),
+            )
+            for key, name in encoder_keys(study).items()
+        ),
+    ]
+
+
+def _with_slide(settings: object, workspace: Workspace, key: str) -> object:
+    slide = workspace.slide_files.get(key)
+    return [settings, slide and workspace.file_digest(slide.path), slide and slide.mpp]
+
+
+def open_partition(work: Work) -> "Slide":
+    from histo_assets.slides.opening import open_slide
+
+    if (file := work.workspace.slide_files.get(work.key)) is None:
+        raise SlideError(SlideStatus.MISSING_FILE, "the study no longer has this slide")
+    return open_slide(file.path, file.mpp)
+
+
+def _mask(work: Work) -> None:
+    from histo_assets.slides.mask import find_tissue, read_thumbnail, write_geojson
+
+    with open_partition(work) as slide:
+        mask = find_tissue(slide, read_thumbnail(slide), work.workspace.study.tiling.mask)
+    write_geojson(mask, work.output(".geojson"))
+    work.facts |= {
+        "tissue_area_mm2": mask.area_mm2,
+        "n_pieces": len(mask.pieces),
+        "ink_share": mask.ink_share,
+        "mpp": mask.slide_mpp,
+    }
+
+
+def _tiles(work: Work) -> None:
+    from histo_assets.slides.mask import read_geojson, read_thumbnail
+    from histo_assets.slides.overlay import write_overlay
+    from histo_assets.slides.tiles import place_tiles, write_tiles
+
+    mask = read_geojson(work.input("slide_mask", ".geojson"))
+    with open_partition(work) as slide:
+        tiles = place_tiles(slide, mask, work.workspace.study.tiling)
+        write_overlay(read_thumbnail(slide), mask, tiles, work.output(".overlay.png"))
+    write_tiles(tiles, work.output(".h5"))
+    work.facts["n_tiles"] = len(tiles)
+
+
+def _features(*works: Work) -> None:
+    from histo_assets.encoders.embedding import embed_tiles
+    from histo_assets.encoders.opening import open_encoder
+    from histo_assets.slides.sampling import capped
+    from histo_assets.slides.tiles import read_tiles
+
+    study = works[0].workspace.study
+    names = [encoder_keys(study)[work.step.name.removeprefix("features/")] for work in works]
+    encoders = [
+        open_encoder(resolve(name), study.embedding.device, study.embedding.precision) for name in names
+    ]
+    tiles = capped(
+        read_tiles(works[0].input("slide_tiles", ".h5")), study.embedding.max_tiles, study.clock.seed
+    )
+    with open_partition(works[0]) as slide:
+        embeddings = embed_tiles(slide, tiles, study.tiling, encoders, [work.output(".h5") for work in works])
+    for work, embedding in zip(works, embeddings, strict=True):
+        work.facts |= embedding.facts

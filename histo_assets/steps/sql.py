@@ -1,0 +1,78 @@
+"""Each SQL model as a step, and the warehouse that holds every table."""
+
+from collections.abc import Iterable
+from functools import partial
+from graphlib import TopologicalSorter
+
+import polars as pl
+
+from histo_assets.errors import HistoError
+from histo_assets.steps.step import Step, Work
+from histo_assets.store.sql_models import SqlModel, sql_models
+
+
+def sql_steps(others: list[Step]) -> list[Step]:
+    """A model that reads a table the study lacks is left out."""
+    makers = {step.table: step.name for step in others if step.table}
+    models = {model.name: model for model in sql_models()}
+    steps = []
+    for name in TopologicalSorter({name: model.tables for name, model in models.items()}).static_order():
+        if (model := models.get(name)) and all(table in makers for table in model.tables):
+            makers[name] = name
+            steps.append(
+                Step(
+                    name,
+                    model.layer,
+                    model.description,
+                    build=partial(_run_model, model),
+                    deps=tuple(makers[table] for table in model.tables),
+                    settings=partial(lambda sql, *_: sql, model.sql),
+                    table=name,
+                    checks=model.checks,
+                    kinds=frozenset({"duckdb"}),
+                )
+            )
+    return steps
+
+
+def warehouse_step(others: list[Step]) -> Step:
+    return Step(
+        "warehouse",
+        "results",
+        "Every fresh table in one DuckDB file, built aside and swapped in: readers never block a run.",
+        build=_build_warehouse,
+        deps=("raw_slides",),
+        optional_deps=tuple(step.name for step in others if step.table and step.name != "raw_slides"),
+        stem="",
+        kinds=frozenset({"duckdb"}),
+    )
+
+
+def _tables(work: Work, step_names: Iterable[str]) -> dict[str, pl.DataFrame]:
+    """A step with nothing fresh gives an empty table where its columns are known, and otherwise none."""
+    tables = {str(work.workspace.steps[name].table): work.workspace.read_table(name) for name in step_names}
+    return {name: table for name, table in tables.items() if table.width}
+
+
+def _run_model(model: SqlModel, work: Work) -> None:
+    from histo_assets.store.warehouse import connect
+
+    with connect(_tables(work, work.step.deps)) as database:
+        # Sorted, so that equal rows make an equal file and nothing downstream is redone.
+        table = database.sql(model.sql).pl().sort(pl.all())
+        database.register("checked", table.to_arrow())
+        offenders = {check.name: database.sql(check.sql).fetchall()[0][0] for check in model.checks}
+    work.facts |= {"checks": offenders, "columns": {name: str(kind) for name, kind in table.schema.items()}}
+    for check in model.checks:
+        if check.is_blocking and offenders[check.name]:
+            raise HistoError(f"{offenders[check.name]:,} rows break the rule: {check.description}")
+    work.write_table(table)
+
+
+def _build_warehouse(work: Work) -> None:
+    from histo_assets.store import warehouse
+
+    tables = _tables(work, work.step.all_deps)
+    descriptions = {step.table: step.description for step in work.workspace.steps.values() if step.table}
+    warehouse.build(tables, descriptions, work.output(warehouse.FILE_NAME))
+    work.facts["tables"] = ", ".join(sorted(tables))

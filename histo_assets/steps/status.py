@@ -1,0 +1,60 @@
+"""Where a study stands."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from histo_assets.errors import first_few
+from histo_assets.sources.matching import match
+from histo_assets.steps.slide_features import clock_features
+from histo_assets.steps.workspace import State, Workspace
+
+
+@dataclass(frozen=True)
+class Failure:
+    asset: str
+    partition: str
+    reason: str
+
+
+def progress(workspace: Workspace) -> pl.DataFrame:
+    """For each asset, how many partitions are in each state."""
+    rows = []
+    for step in workspace.steps.values():
+        counts = Counter(workspace.state(step, key) for key in workspace.keys(step.scope))
+        rows.append(
+            {"asset": step.name, "per": step.scope.name} | {state.value: counts[state] for state in State}
+        )
+    return pl.DataFrame(rows)
+
+
+def failures(workspace: Workspace) -> list[Failure]:
+    return [
+        Failure(name, key, str(stamp.error))
+        for name in workspace.steps
+        for key, stamp in workspace.stamps(name, State.FAILED).items()
+    ]
+
+
+def notes(workspace: Workspace) -> list[str]:
+    """What was matched, left out or found odd."""
+    study, lines = workspace.study, []
+    if not study.inputs.features:
+        slide_ids = [slide.slide_id for slide in workspace.slide_files.values()]
+        lines += match(slide_ids, workspace.metadata).describe()
+    if excluded := study.exclude.apply(workspace.metadata)["slide_id"].to_list():
+        lines.append(f"Excluded by study.toml: {len(excluded):,} ({first_few(excluded)})")
+    if unknown := study.exclude.unmatched(workspace.metadata):
+        lines.append(f"Exclusions that match no row: {first_few(unknown)}")
+    slides = workspace.read_table("slides")
+    if slides.width and (ageless := slides.filter(pl.col("age").is_null())["slide_id"].to_list()):
+        lines.append(f"Rows without an age, which no clock uses: {len(ageless):,} ({first_few(ageless)})")
+    for step in workspace.steps.values():
+        is_repeat = step.name.startswith("slide_features/") and step.name != clock_features(study)
+        for stamp in () if is_repeat else workspace.stamps(step.name).values():
+            lines += stamp.facts.get("notes", [])
+            for check in step.checks:
+                if offenders := stamp.facts["checks"][check.name]:
+                    lines.append(f"{step.name}: {offenders:,} row(s) break the rule: {check.description}")
+    return lines

@@ -1,0 +1,95 @@
+"""A step: one asset, described without Dagster."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from histo_assets.store.sql_models import Check
+
+if TYPE_CHECKING:
+    from histo_assets.steps.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a step is partitioned by."""
+
+    name: str
+    keys: Callable[["Workspace"], list[str]]
+    """The partitions that the study needs now."""
+    spare_keys: Callable[["Workspace"], list[str]] = lambda _: []
+    """Partitions to offer in the UI but not to run unasked."""
+
+
+WHOLE = ""
+STUDY = Scope("study", lambda _: [WHOLE])
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    """The asset key, with `/` between its parts."""
+    group: str
+    description: str
+    build: Callable[..., None]
+    """Takes a `Work`; in a shared pass, one for each step that is due."""
+    scope: Scope = STUDY
+    deps: tuple[str, ...] = ()
+    optional_deps: tuple[str, ...] = ()
+    """Used as far as they are there."""
+    settings: Callable[["Workspace", str], object] = lambda _workspace, _key: None
+    """Everything besides `deps` that the result depends on: settings, and digests of users' files."""
+    shares: Mapping[str, Callable[["Workspace", str], object]] = field(default_factory=dict)
+    """For a whole-study dep of which a partition reads only a part: that part, to go by instead of it all."""
+    version: int = 1
+    """Raise it when the same inputs would now give another result."""
+    table: str | None = None
+    """The warehouse table that the step's `.parquet` files make up."""
+    schema: Mapping[str, Any] | None = None
+    checks: tuple[Check, ...] = ()
+    stem: str | None = None
+    """Where the files go, relative to the study, if not under artifacts/."""
+    batch_size: int = 50
+    shared_pass: str | None = None
+    """Steps with the same name here are built together, in one pass over their input."""
+    runs_a_model: bool = False
+    is_scheduled: bool = False
+    """Run by a schedule of its own, and so left alone by the sensors."""
+    kinds: frozenset[str] = frozenset({"python"})
+
+    @property
+    def all_deps(self) -> tuple[str, ...]:
+        return self.deps + self.optional_deps
+
+
+@dataclass
+class Work:
+    """One step's build of one partition."""
+
+    workspace: "Workspace"
+    step: Step
+    key: str
+    drafts: dict[str, Path] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    parts: dict[str, str] | None = None
+
+    def output(self, suffix: str) -> Path:
+        """Where to write the artifact's file with this suffix. It moves into place if the build succeeds."""
+        draft = self.workspace.drafts_folder / f"{uuid.uuid4().hex}{Path('_' + suffix).suffix}"
+        return self.drafts.setdefault(suffix, draft)
+
+    def input(self, step_name: str, suffix: str) -> Path:
+        """A file of an upstream step: of this partition, or the one of a whole-study step."""
+        step = self.workspace.steps[step_name]
+        return self.workspace.artifact(step, WHOLE if step.scope is STUDY else self.key).path(suffix)
+
+    def read_table(self, step_name: str) -> pl.DataFrame:
+        return pl.read_parquet(self.input(step_name, ".parquet"), glob=False)
+
+    def write_table(self, table: pl.DataFrame) -> None:
+        table.write_parquet(self.output(".parquet"))
+        self.facts["rows"] = len(table)

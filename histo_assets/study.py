@@ -1,0 +1,69 @@
+"""study.toml as one validated model."""
+
+import tomllib
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from histo_assets.analyses.blood.settings import BloodSettings
+from histo_assets.analyses.settings import AnalysisSettings
+from histo_assets.clocks.cohort_settings import CohortSettings, ValidationSettings
+from histo_assets.clocks.settings import ClockSettings
+from histo_assets.encoders.settings import Embedding, ModelSettings
+from histo_assets.errors import HistoError
+from histo_assets.recipe import Tiling
+from histo_assets.settings import Settings, StudyPath
+from histo_assets.sources.exclusions import Exclusions
+from histo_assets.store.formats import check_version
+
+STUDY_FILE = "study.toml"
+
+
+class Inputs(Settings):
+    metadata: StudyPath
+    slides: StudyPath | None = None
+    features: StudyPath | None = None
+    """Slide features made beforehand. With them, the study has no per-slide assets."""
+    open_phenotypes: StudyPath | None = None
+    dbgap_phenotypes: StudyPath | None = None
+    dbgap_dictionary: StudyPath | None = None
+    telomeres: StudyPath | None = None
+    methylation: StudyPath | None = None
+    counts: StudyPath | None = None
+    """Gene read counts of tissues and blood."""
+    sample_attributes: StudyPath | None = None
+    """The tissue of each molecular sample."""
+
+    @model_validator(mode="after")
+    def _one_source_of_features(self) -> Self:
+        if self.slides and self.features:
+            raise ValueError("give either slides or features, not both")
+        return self
+
+
+class Study(Settings):
+    folder: Path
+    inputs: Inputs
+    tiling: Tiling = Tiling()
+    embedding: Embedding = Embedding()
+    clock: ClockSettings = ClockSettings()
+    exclude: Exclusions = Exclusions()
+    cohorts: dict[str, CohortSettings] = Field(default_factory=dict)
+    validation: ValidationSettings = ValidationSettings()
+    models: ModelSettings = ModelSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+    blood: BloodSettings = BloodSettings()
+
+
+def load_study(folder: Path) -> Study:
+    folder = (folder.parent if folder.name == STUDY_FILE else folder).resolve()
+    path = folder / STUDY_FILE
+    if not path.is_file():
+        raise HistoError(f"{folder} is not a study: it has no {STUDY_FILE}. Make one with `histo init`.")
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise HistoError(f"{path}: {error}") from None
+    check_version("study", settings.pop("format_version", 1), path)
+    return Study.checked(settings | {"folder": folder}, str(path), context={"folder": folder})

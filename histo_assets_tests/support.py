@@ -1,0 +1,54 @@
+"""Ways to drive the product from tests."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from histo_assets.demo.donors import write_dbgap
+from histo_assets.demo.plan import plan_demo
+from histo_assets.steps.building import build
+from histo_assets.steps.creation import create_study
+from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.planning import select_steps
+
+HISTO = Path(sys.executable).with_name("histo")
+
+
+def histo(*arguments, check=True):
+    """Run the installed command, as a user would."""
+    result = subprocess.run([HISTO, *map(str, arguments)], capture_output=True, text=True, check=False)
+    assert "Traceback" not in result.stderr, result.stderr
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def build_all(folder, selection=None, check=True):
+    """Build a study's steps without Dagster, which is quicker. Returns the (step, key) pairs recomputed."""
+    workspace = open_workspace(folder)
+    names, built = select_steps(workspace, selection), []
+    for name in [name for name in workspace.steps if name in names]:
+        workspace = open_workspace(folder)
+        step = workspace.steps[name]
+        for key in workspace.keys(step.scope):
+            if not workspace.awaited(step, key):
+                (outcome,) = build(workspace, [step], key)
+                assert not (check and outcome.stamp.error), f"{name} {key}: {outcome.stamp.error}"
+                built += [(name, key)] if outcome.was_built else []
+    return built
+
+
+def feature_study(folder, n_donors=80, seed=0):
+    """The demo's donors with made-up features in place of slides: a study that runs in seconds."""
+    plan = plan_demo(folder, n_donors, seed)
+    plan.inputs.mkdir(parents=True)
+    rng, slides = plan.rng("features"), plan.slides
+    values = np.outer(slides["apparent_age"], rng.normal(size=12)) + rng.normal(0, 6, (len(slides), 12))
+    features = pl.DataFrame(values, schema=[f"f{i}" for i in range(12)]).with_columns(slides["slide_id"])
+    features.write_parquet(plan.inputs / "features.parquet")
+    slides.select("slide_id", "donor_id", "tissue", "age", "sex").write_csv(plan.inputs / "metadata.csv")
+    phenotypes = [write_dbgap(plan.donors, plan.inputs, plan.rng("phenotypes"))]
+    create_study(folder, plan.inputs / "metadata.csv", None, plan.inputs / "features.parquet", phenotypes)
+    return plan
