@@ -1,7 +1,7 @@
 """The `histo` command."""
 
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and those may hold protected values.
     pretty_exceptions_enable=False,
 )
-_PANELS: dict[str, list[Callable]] = {
+_PANELS: dict[str, list[Any]] = {
     "With a study": [studies.demo, studies.init, studies.run, studies.ui, studies.status, studies.sql],
     "Without a study": [standalone.tile, standalone.embed, standalone.fit, standalone.score],
     "Models and data": [models.models, fetch.fetch],

@@ -42,7 +42,7 @@ def embed_tiles(
             for writer, values in zip(writers, features, strict=False):
                 writer.append(coords[batch.indices], values)
             n_tiles += len(batch.indices)
-            n_blurred += int((sharpness(batch.views[:, 0]) < BLURRED_BELOW).sum())
+            n_blurred += int((sharpness(batch.views[encoders[0].card.input_px][:, 0]) < BLURRED_BELOW).sum())
             bar.update(len(batch.indices))
         embeddings = [
             SlideEmbedding(
@@ -67,12 +67,12 @@ def encode_tiles(
     slide: Slide, tiles: Tiles, tiling: Tiling, encoders: Sequence[Encoder]
 ) -> Generator[tuple[TileBatch, list[np.ndarray]], None, None]:
     """Yield each batch with every encoder's features: tiles x (widths x features)."""
-    sizes = sorted({encoder.card.input_px for encoder in encoders})
+    sizes = {encoder.card.input_px for encoder in encoders}
     with ExitStack() as stack:
-        batches = stack.enter_context(closing(stream_tiles(slide, tiles, tiling, sizes[0])))
+        batches = stack.enter_context(closing(stream_tiles(slide, tiles, tiling, sizes)))
         ours, *theirs = _fan_out(batches, 1 + len(encoders))
         outputs = [
-            stack.enter_context(closing(encoder.encode(_images(copy, sizes.index(encoder.card.input_px)))))
+            stack.enter_context(closing(encoder.encode(_images(copy, encoder.card.input_px))))
             for encoder, copy in zip(encoders, theirs, strict=True)
         ]
         for *features, batch in zip(*outputs, ours, strict=True):
@@ -84,10 +84,8 @@ def encode_tiles(
             yield batch, [values.reshape(len(batch.indices), -1) for values in features]
 
 
-def _images(batches: Iterator[TileBatch], size_index: int) -> Iterator[np.ndarray]:
-    for batch in batches:
-        views = batch.views
-        yield views.reshape(-1, *views.shape[2:])
+def _images(batches: Iterator[TileBatch], size: int) -> Iterator[np.ndarray]:
+    return (batch.views[size].reshape(-1, size, size, 3) for batch in batches)
 
 
 def _fan_out(batches: Iterator[TileBatch], n: int) -> list[Iterator[TileBatch]]:

@@ -1,7 +1,7 @@
 """Stream every view of every tile, decoding each stored pixel once and holding one row of blocks."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
@@ -26,8 +26,8 @@ _Place = tuple[int, int]
 class TileBatch:
     indices: np.ndarray
     """Positions in the slide's `Tiles`."""
-    views: np.ndarray
-    """uint8, tiles x widths x height x width x RGB."""
+    views: dict[int, np.ndarray]
+    """By output size: uint8, tiles x widths x size x size x RGB."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class _Block:
 
 
 def stream_tiles(
-    slide: Slide, tiles: Tiles, tiling: Tiling, output_px: int, threads: int | None = None
-) -> Iterator[TileBatch]:
-    """Yield batches in a fixed order, while threads decode ahead.
+    slide: Slide, tiles: Tiles, tiling: Tiling, sizes: Collection[int], threads: int | None = None
+) -> Generator[TileBatch, None, None]:
+    """Yield batches in a fixed order, while threads decode ahead. Views come in each of the `sizes`.
 
     A tile with a corrupt chunk under its narrowest view is left out. In wider views the chunk is glass.
     """
-    cutter = _Cutter(Plane(slide, tiling.mpp), tiles, tiling, output_px)
+    cutter = _Cutter(Plane(slide, tiling.mpp), tiles, tiling, sizes)
     dropped = 0
     for batch, n_corrupt in cutter.batches(threads or usable_cores()):
         dropped += n_corrupt
@@ -69,15 +69,17 @@ def stream_tiles(
 
 
 class _Cutter:
-    def __init__(self, plane: Plane, tiles: Tiles, tiling: Tiling, output_px: int) -> None:
+    def __init__(self, plane: Plane, tiles: Tiles, tiling: Tiling, sizes: Collection[int]) -> None:
         self._plane = plane
         profile = plane.slide.icc_profile
         self._to_srgb = srgb_converter(profile) if profile and tiling.colour == "srgb" else None
         self._stride = tiling.stride
-        self._output_px = output_px
-        self._views = [_View.of(width, tiling.stride, output_px) for width in tiling.widths]
+        self._views = {
+            size: [_View.of(width, tiling.stride, size) for width in tiling.widths] for size in sizes
+        }
+        self._shrinks = sorted({view.shrink for views in self._views.values() for view in views} - {1})
         self._origins = tiles.cells * tiling.stride
-        widest = self._origins + self._views[-1].offset
+        widest = self._origins + (tiling.stride - tiling.widths[-1]) // 2
         self._reach = np.hstack([widest, widest + tiling.widths[-1]])
 
     def batches(self, threads: int) -> Iterator[tuple[TileBatch, int]]:
@@ -125,8 +127,9 @@ class _Cutter:
     def _decode(self, place: _Place, users: list[int]) -> _Block:
         pixels, corrupt = self._plane.read_block(place[1], place[0], self._reach[users])
         copies = {1: self._to_srgb(pixels) if self._to_srgb else pixels}
-        for shrink in sorted({view.shrink for view in self._views} - {1}):
-            copies[shrink] = resize(copies[max(copies)], *(self._plane.block // shrink).tolist())
+        for shrink in self._shrinks:
+            # Each from the full block: halving twice rounds twice, and encoders notice.
+            copies[shrink] = resize(copies[1], *(self._plane.block // shrink).tolist())
         return _Block(copies, corrupt)
 
     def _cut(self, indices: np.ndarray, futures: dict[_Place, Future[_Block]]) -> tuple[TileBatch, int]:
@@ -137,9 +140,12 @@ class _Cutter:
             ((origins < corrupt[:, 2:]) & (origins + self._stride > corrupt[:, :2])).all(axis=2).any(axis=1)
         )
         kept = indices[~damaged]
-        side = self._output_px
-        views = np.empty((len(kept), len(self._views), side, side, 3), np.uint8)
-        for column, view in enumerate(self._views):
+        views = {size: self._views_of(kept, blocks, size) for size in self._views}
+        return TileBatch(kept, views), int(damaged.sum())
+
+    def _views_of(self, kept: np.ndarray, blocks: dict[_Place, _Block], side: int) -> np.ndarray:
+        views = np.empty((len(kept), len(self._views[side]), side, side, 3), np.uint8)
+        for column, view in enumerate(self._views[side]):
             copies = {place: block.pixels[view.shrink] for place, block in blocks.items()}
             corners = (self._origins[kept] + view.offset) // view.shrink
             for row, (x, y) in enumerate(corners.tolist()):
@@ -149,7 +155,7 @@ class _Cutter:
                     whole = np.empty((view.side, view.side, 3), np.uint8)
                     _paste(copies, x, y, whole)
                     views[row, column] = resize(whole, side, side)
-        return TileBatch(kept, views), int(damaged.sum())
+        return views
 
 
 def _paste(blocks: dict[_Place, np.ndarray], x: int, y: int, target: np.ndarray) -> None:

@@ -49,9 +49,9 @@ def on_white(region):
 def streamed(slide, tiles, tiling, output_px, threads=2):
     """Each tile's views by its index."""
     views = {}
-    for batch in stream_tiles(slide, tiles, tiling, output_px, threads):
+    for batch in stream_tiles(slide, tiles, tiling, [output_px], threads):
         assert views.keys().isdisjoint(batch.indices.tolist())
-        views.update(zip(batch.indices.tolist(), batch.views, strict=True))
+        views.update(zip(batch.indices.tolist(), batch.views[output_px], strict=True))
     return views
 
 

@@ -104,7 +104,7 @@ def test_memory_does_not_grow_with_the_slide(tmp_path):
     tracemalloc.start()
     with open_slide(path, 0.5) as slide, mock.patch("histo_assets.slides.thumbnail._MAX_THREADS", 2):
         read_thumbnail(slide)
-        n_tiles = sum(len(batch.indices) for batch in stream.stream_tiles(slide, tiles, Tiling(), 224, 2))
+        n_tiles = sum(len(batch.indices) for batch in stream.stream_tiles(slide, tiles, Tiling(), [224], 2))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert n_tiles == len(tiles)
