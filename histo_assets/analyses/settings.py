@@ -1,7 +1,50 @@
 """How age gaps are related to other measures."""
 
-from histo_assets.settings import Settings
+from typing import Literal
+
+from pydantic import Field
+
+from histo_assets.settings import Settings, StudyPath
+
+Adjustment = Literal["sex", "cohort", "ischemic_minutes", "hardy_scale"]
+
+# The paper leaves these out of its factor model as collinear with others.
+_COLLINEAR_FACTORS = (
+    *("MHABNWBC", "MHSUBABSA", "MHNEPH", "MHNGHTSWT", "MHOPNWND", "MHHGH", "MHTTOO12M"),
+    *("LBHBCABM", "LBHIV1NT", "LBHIVAB", "LBHIVO"),
+)
+
+
+class MethylationClock(Settings):
+    """A linear clock, from a table of probes and their weights."""
+
+    coefficients: StudyPath
+    intercept: float | None = None
+    """For a table without an intercept row."""
+    transform: Literal["linear", "horvath"] = "linear"
+    unit: str = "years"
 
 
 class AnalysisSettings(Settings):
-    min_slides: int = 100
+    min_slides: int = Field(100, ge=10)
+    """A tissue with fewer is left out of every analysis."""
+    min_donors: int = Field(20, ge=10)
+    """The fewest with methylation, with expression or of one sex that a tissue is tested on."""
+    min_cases: int = Field(10, ge=2)
+    covariates: tuple[Adjustment, ...] = ("sex", "cohort", "ischemic_minutes")
+    """Adjusted for where the study has them. Age always is."""
+    umap: bool = False
+    outlier_sd: float = Field(3, gt=0)
+    outliers_both_ways: bool = False
+    exclude_factors: tuple[str, ...] = _COLLINEAR_FACTORS
+    permutations: int = Field(1000, ge=19, le=100_000)
+    methylation_clocks: dict[str, MethylationClock] = Field(default_factory=dict)
+    pyaging_clocks: tuple[str, ...] = ()
+    """Naming one allows pyaging to download and unpickle it."""
+    gene_sets: tuple[StudyPath, ...] = ()
+    enrichr_libraries: tuple[str, ...] = ()
+    """Naming one allows gene lists to be sent to Enrichr."""
+
+    @property
+    def adjust_for(self) -> tuple[str, ...]:
+        return ("age", *self.covariates)

@@ -1,0 +1,77 @@
+"""Which analyses the study's inputs allow, and the source tables that only analyses read."""
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+import polars as pl
+
+from histo_assets.errors import HistoError
+from histo_assets.sources.metadata import read_metadata
+from histo_assets.sources.telomeres import TELOMERES_SCHEMA, read_telomeres
+from histo_assets.steps.sources import source_step
+from histo_assets.steps.step import Step, Work
+from histo_assets.store.atomic import write_text
+from histo_assets.study import Study
+
+_SURVEY_FILE = ".metadata_survey.json"
+
+
+class _Survey(NamedTuple):
+    has_pathology: bool
+    tissue_sizes: list[int]
+
+
+def has_pathology(study: Study) -> bool:
+    """Whether the tables `slide_pathology` and `pathology_burden` exist."""
+    return _survey(study).has_pathology
+
+
+def count_large_tissues(study: Study) -> int:
+    return sum(size >= study.analysis.min_slides for size in _survey(study).tissue_sizes)
+
+
+def source_steps(study: Study) -> list[Step]:
+    steps = []
+    if has_pathology(study):
+        steps.append(
+            Step(
+                "raw_pathology",
+                "sources",
+                "The metadata table's pathology categories, a row for each slide and category.",
+                build=_split_categories,
+                deps=("raw_slides",),
+                table="raw_pathology",
+                schema={"slide_id": pl.String, "category": pl.String},
+            )
+        )
+    if path := study.inputs.telomeres:
+        steps.append(
+            source_step("raw_telomeres", "Telomere lengths.", path, read_telomeres, TELOMERES_SCHEMA)
+        )
+    return steps
+
+
+def _survey(study: Study) -> _Survey:
+    """Kept on disk, since every command and run declares the steps and GTEx's table is slow to read."""
+    path, memo = study.inputs.metadata, study.folder / _SURVEY_FILE
+    try:
+        version = [str(path), path.stat().st_mtime_ns, path.stat().st_size]
+        with suppress(FileNotFoundError, ValueError):
+            if (kept := json.loads(memo.read_bytes()))[0] == version:
+                return _Survey(*kept[1])
+        metadata = read_metadata(path, ["donor_id", "tissue"])
+    except (HistoError, OSError):
+        # The graph must still load: raw_slides reports the fault.
+        return _Survey(has_pathology=False, tissue_sizes=[])
+    survey = _Survey(
+        metadata["pathology_categories"].count() > 0, metadata["tissue"].unique_counts().to_list()
+    )
+    write_text(memo, json.dumps([version, survey]))
+    return survey
+
+
+def _split_categories(work: Work) -> None:
+    tokens = pl.col("pathology_categories").str.to_lowercase().str.extract_all(r"[^,;\s]([^,;]*[^,;\s])?")
+    listed = work.read_table("raw_slides").select("slide_id", category=tokens)
+    work.write_table(listed.explode("category").drop_nulls().unique().sort(pl.all()))
