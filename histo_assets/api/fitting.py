@@ -10,6 +10,7 @@ from histo_assets.clocks.clock import Clock, write_clock
 from histo_assets.clocks.cohorts import split_by_tissue
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.gaps import age_gaps
+from histo_assets.clocks.scoring import with_donors_values
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError, first_few
 from histo_assets.sources.exclusions import Exclusions
@@ -44,9 +45,7 @@ def fit_clocks(
     features = respell(features, metadata)
     matching = match(features.slide_ids, metadata)
     notes = matching.describe()
-    # A donor has one age and sex, even if only one of their rows gives it.
-    rows = metadata.with_columns(pl.col("age", "age_kind", "sex").drop_nulls().first().over("donor_id"))
-    rows = rows.filter(pl.col("slide_id").is_in(matching.matched))
+    rows = with_donors_values(metadata).filter(pl.col("slide_id").is_in(matching.matched))
     reasons = dict(exclusions.apply(rows).rows())
     if reasons:
         notes.append(f"Excluded: {len(reasons):,} ({first_few(list(reasons))})")

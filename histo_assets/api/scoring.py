@@ -1,19 +1,32 @@
 """A clock's scores for slides or for a feature file."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from histo_assets.clocks.clock import Clock
-from histo_assets.clocks.scoring import as_scores, check_recipe, score_features
-from histo_assets.encoders.registry import resolve
+from histo_assets.clocks.scoring import (
+    check_covariates,
+    failed_scores,
+    require_linear,
+    score_features,
+    slide_recipe,
+    with_donors_values,
+)
 from histo_assets.errors import HistoError
-from histo_assets.recipe import Device, Precision, Recipe
+from histo_assets.recipe import Device, Precision
 from histo_assets.sources.features import read_features
 from histo_assets.sources.matching import respell
 from histo_assets.sources.slide_files import SlideFile, find_slides
+from histo_assets.store.atomic import atomic
+
+if TYPE_CHECKING:
+    from histo_assets.slides.base import Slide
 
 _FEATURE_SUFFIXES = (".h5ad", ".parquet", ".pq", ".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls")
 
@@ -25,19 +38,36 @@ def score_inputs(
     mpp: float | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    *,
+    tolerance: float | None = None,
+    seed: int = 0,
+    maps: Path | None = None,
 ) -> pl.DataFrame:
-    """A row for each slide, failed ones too. Inputs are slides, folders of slides, or feature files."""
+    """A row for each slide, failed ones too. Inputs are slides, folders of slides, or feature files.
+
+    With `tolerance`, in years, only a sample of tiles is embedded. `maps` is a folder for age maps.
+    """
     tables = [path for path in inputs if path.name.lower().endswith(_FEATURE_SUFFIXES)]
+    if tolerance is not None and not 0 < tolerance < float("inf"):
+        raise HistoError("The tolerance must be a number of years above zero.")
+    if tolerance or maps:
+        if tables:
+            raise HistoError(f"Age maps and a tolerance need slides, and {tables[0]} is a feature file.")
+        require_linear(clock)
     scores = []
     for features in map(read_features, tables):
         scores.append(
             score_features(clock, features if metadata is None else respell(features, metadata), metadata)
         )
     if others := [path for path in inputs if path not in tables]:
-        scores += _score_slides(
-            _as_in_table(find_slides(others, mpp), metadata), clock, metadata, device, precision
-        )
+        files = _as_in_table(find_slides(others, mpp), metadata)
+        scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
     return pl.concat(scores)
+
+
+def metadata_row(slide_id: str, metadata: pl.DataFrame | None) -> pl.DataFrame:
+    row = pl.DataFrame({"slide_id": [slide_id]})
+    return row if metadata is None else row.join(with_donors_values(metadata), on="slide_id", how="left")
 
 
 def _as_in_table(files: list[SlideFile], metadata: pl.DataFrame | None) -> list[SlideFile]:
@@ -53,22 +83,29 @@ def _as_in_table(files: list[SlideFile], metadata: pl.DataFrame | None) -> list[
 
 
 def _score_slides(
-    files: list[SlideFile], clock: Clock, metadata: pl.DataFrame | None, device: Device, precision: Precision
+    files: list[SlideFile],
+    clock: Clock,
+    metadata: pl.DataFrame | None,
+    device: Device,
+    precision: Precision,
+    tolerance: float | None,
+    seed: int,
+    maps: Path | None,
 ) -> list[pl.DataFrame]:
-    from histo_assets.api.slides import embed_slides
-    from histo_assets.encoders.opening import open_encoder
+    from histo_assets.api.slides import for_each_slide
+    from histo_assets.api.tile_scoring import TiledSlide, encoder_for
 
-    if (recipe := clock.card.recipe) is None:
-        raise HistoError(
-            "This clock was fitted on features made elsewhere, so it cannot score slides. "
-            "Give it a feature file with the same columns."
-        )
-    encoder = open_encoder(resolve(recipe.encoder.name), device, precision)
-    check_recipe(clock, Recipe(encoder=encoder.card, tiling=recipe.tiling))
-    embedded = embed_slides(files, recipe.tiling, encoder)
-    scores = [score_features(clock, embedded.features, metadata)] if embedded.features else []
-    failed = [
-        {"slide_id": name, "status": e.status.value, "reason": e.reason}
-        for name, e in embedded.failures.items()
-    ]
-    return scores + ([as_scores(pl.DataFrame(failed))] if failed else [])
+    recipe = slide_recipe(clock)
+    check_covariates(clock, metadata)
+    encoder = encoder_for(clock, device, precision)
+
+    def score(slide_id: str, slide: "Slide") -> pl.DataFrame:
+        with TemporaryDirectory() as scratch, ExitStack() as drafts:
+            tiled = TiledSlide(slide, metadata_row(slide_id, metadata), recipe, Path(scratch) / "tiles.h5")
+            tiled.embed(encoder, [clock], tolerance, seed)
+            if maps:
+                tiled.write_maps(clock, lambda end: drafts.enter_context(atomic(maps / f"{slide_id}{end}")))
+            return tiled.score(clock)
+
+    scores, failures = for_each_slide(files, score)
+    return [*scores.values(), *(failed_scores(slide_id, error) for slide_id, error in failures.items())]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from histo_assets.slides.base import Slide
 from histo_assets.slides.mask import find_tissue, read_thumbnail
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
+from histo_assets.slides.sampling import cap_facts, capped
 from histo_assets.slides.tiles import place_tiles
 from histo_assets.sources.slide_files import SlideFile
 from histo_assets.store.atomic import atomic
@@ -53,13 +54,21 @@ def tile_slides(
 
 
 def embed_slides(
-    files: Sequence[SlideFile], tiling: Tiling, encoder: Encoder, tile_folder: Path | None = None
+    files: Sequence[SlideFile],
+    tiling: Tiling,
+    encoder: Encoder,
+    tile_folder: Path | None = None,
+    max_tiles: int | None = None,
+    seed: int = 0,
 ) -> Embedded:
+    """`max_tiles` caps each slide's tiles, by a seeded sample that is spread over it."""
+
     def embed(slide_id: str, slide: Slide) -> SlideEmbedding:
         tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
         with ExitStack() as stack:
             drafts = [stack.enter_context(atomic(tile_folder / f"{slide_id}.h5"))] if tile_folder else None
-            return embed_tiles(slide, tiles, tiling, [encoder], drafts)[0]
+            (embedding,) = embed_tiles(slide, capped(tiles, max_tiles, seed), tiling, [encoder], drafts)
+        return replace(embedding, facts=embedding.facts | cap_facts(max_tiles, seed))
 
     embeddings, failures = for_each_slide(files, embed)
     return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)

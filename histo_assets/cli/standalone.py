@@ -22,6 +22,7 @@ Precision = Annotated[
     Literal["auto", "fp32", "bf16"], Option(help="auto: half precision where the hardware has it.")
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto: CUDA if there is a GPU.")]
+SamplingSeed = Annotated[int, Option(min=0, help="For the sample of tiles.")]
 
 _DEFAULT_WIDTHS = "224,448,896"
 
@@ -55,6 +56,10 @@ def embed(
         Literal["stored", "srgb"], Option(help="srgb applies each slide's ICC profile.")
     ] = "stored",
     tile_features: Annotated[Path | None, Option(help="A folder for each slide's per-tile features.")] = None,
+    max_tiles: Annotated[
+        int | None, Option(min=1, help="Embed only this many tiles of each slide, spread over it at random.")
+    ] = None,
+    seed: SamplingSeed = 0,
 ) -> None:
     """Turn slides into features."""
     from histo_assets.api.slides import embed_slides
@@ -66,7 +71,8 @@ def embed(
 
     files, tiling = find_slides(slides, mpp), _tiling(widths, mask, colour)
     _check_output(out, ".h5ad", slides)
-    embedded = embed_slides(files, tiling, open_encoder(resolve(encoder), device, precision), tile_features)
+    model = open_encoder(resolve(encoder), device, precision)
+    embedded = embed_slides(files, tiling, model, tile_features, max_tiles, seed)
     if features := embedded.features:
         with atomic(out) as draft:
             write_h5ad(features, draft)
@@ -83,6 +89,7 @@ def fit(
     features: Annotated[Path, Argument(help="Slide features: h5ad, Parquet or CSV.")],
     metadata: Annotated[Path, Option(help="A table of slide_id, donor_id, tissue and age.")],
     out: Annotated[Path, Option(help="A folder for metrics.csv, age_gaps.csv and clocks/.")],
+    regressor: Annotated[str, Option(help="ridge, lasso, svr, random_forest, mlp and so on.")] = "ridge",
     alpha: Annotated[float | None, Option(help="A fixed ridge penalty, instead of tuning it.")] = None,
     covariates: Annotated[str, Option(help="Any of sex,cohort,ischemic_minutes, as extra predictors.")] = "",
     scaling: Annotated[
@@ -100,7 +107,7 @@ def fit(
     from histo_assets.sources.metadata import read_metadata
 
     options = {"alpha": alpha, "scaling": scaling, "folds": folds, "permutations": permutations, "seed": seed}
-    settings = ClockSettings.checked(options | {"covariates": _items(covariates)})
+    settings = ClockSettings.checked(options | {"covariates": _items(covariates), "regressor": regressor})
     for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
         _check_output(out / name, ".csv", [features, metadata])
     table = read_metadata(metadata)
@@ -123,24 +130,52 @@ def score(
     mpp: Mpp = None,
     precision: Precision = "auto",
     device: Device = "auto",
+    *,
+    tolerance: Annotated[
+        float | None, Option(metavar="YEARS", help="Embed tiles only until the sampling error is below this.")
+    ] = None,
+    seed: SamplingSeed = 0,
+    maps: Annotated[
+        Path | None, Option(help="A folder for age maps: pictures, and GeoJSON for QuPath.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(help="A folder for agreement and calibration against the known ages.")
+    ] = None,
+    recalibrate: Annotated[
+        bool, Option("--recalibrate", help="Add ages recalibrated on the known ones, cross-validated.")
+    ] = False,
 ) -> None:
     """Predict ages with a clock."""
     import polars as pl
 
+    from histo_assets.analyses.agreement import agreement, describe
+    from histo_assets.api.cohorts import write_agreement
     from histo_assets.api.scoring import score_inputs
     from histo_assets.clocks.clock import load_clock
     from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.clocks.recalibration import recalibrated
     from histo_assets.sources.matching import match
     from histo_assets.sources.metadata import read_metadata
     from histo_assets.store.exports import write_csv
 
     loaded = load_clock(clock)
     _check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
-    table = read_metadata(metadata, required=()) if metadata else None
-    scores = score_inputs(inputs, loaded, table, mpp, device, precision)
+    if recalibrate and not metadata:
+        raise HistoError("--recalibrate needs --metadata, with ages.")
+    table = read_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
+    scores = score_inputs(
+        inputs, loaded, table, mpp, device, precision, tolerance=tolerance, seed=seed, maps=maps
+    )
+    # First, so that the scores are kept even if there are too few ages to recalibrate on.
     write_csv(scores, out)
-    shown = scores.select("slide_id", "status", pl.col("predicted_age", "lower", "upper", "gap").round(1))
-    print_table(shown.drop("gap") if table is None else shown, max_rows=20)
+    if recalibrate:
+        write_csv(scores := recalibrated(scores), out)
+    if report:
+        write_agreement(scores, loaded.card.tissue, report)
+    years = pl.col("^(predicted_age|lower|upper|gap|sampling_error_years|recalibrated_age)$").round(1)
+    shown = scores.select("slide_id", "status", years)
+    print_table(shown.select(column for column in shown if column.count()), max_rows=20)
+    print_lines(describe(agreement(scores)))
     if table is not None:
         print_lines(match(scores["slide_id"].to_list(), table).describe())
     if caveat := age_caveat(loaded.card.age_kind):

@@ -1,20 +1,24 @@
 """A fitted clock and its file: safetensors arrays with a JSON header. No pickle, no donor's data."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import xxhash
 from pydantic import ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from histo_assets.clocks.covariates import Levels
-from histo_assets.clocks.ridge import LinearModel
+from histo_assets.clocks.models import MODEL_KINDS, Model
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.clocks.training_range import TrainingRange
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Recipe
 from histo_assets.settings import Settings
+from histo_assets.store.digests import digest
 from histo_assets.store.formats import check_version, format_stamp
 
 _HEADER_KEY = "histo_assets"
@@ -24,6 +28,10 @@ class ClockCard(Settings):
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
     tissue: str
+    """The clock's name: its tissue, or else the organ or group of `training_tissues`."""
+    training_tissues: list[str]
+    max_tiles: int | None
+    """The cap on each training slide's tiles, if there was one."""
     recipe: Recipe | None
     """None for a clock fitted on features made elsewhere, which cannot score slides."""
     feature_names: list[str]
@@ -40,13 +48,35 @@ class ClockCard(Settings):
 @dataclass(frozen=True)
 class Clock:
     card: ClockCard
-    model: LinearModel
+    model: Model
+    training_range: TrainingRange
+
+    @cached_property
+    def version(self) -> str:
+        """Follows from the contents, so equal clocks have equal versions."""
+        return _version(json.loads(self.card.model_dump_json()), _arrays(self))
+
+
+def _version(card: dict, arrays: dict[str, np.ndarray]) -> str:
+    return digest([card, {name: xxhash.xxh3_128_hexdigest(a.tobytes()) for name, a in arrays.items()}])[:12]
+
+
+def _arrays(clock: Clock) -> dict[str, np.ndarray]:
+    parts = {"model": clock.model, "range": clock.training_range}
+    return {
+        f"{prefix}.{name}": np.ascontiguousarray(array)
+        for prefix, part in parts.items()
+        for name, array in vars(part).items()
+    }
 
 
 def write_clock(clock: Clock, path: Path) -> None:
-    header = format_stamp("clock") | {"card": json.loads(clock.card.model_dump_json())}
-    arrays = {name: np.ascontiguousarray(array) for name, array in asdict(clock.model).items()}
-    path.write_bytes(save(arrays, {_HEADER_KEY: json.dumps(header)}))
+    header = format_stamp("clock") | {
+        "card": json.loads(clock.card.model_dump_json()),
+        "model": next(kind for kind, model in MODEL_KINDS.items() if isinstance(clock.model, model)),
+        "version": clock.version,
+    }
+    path.write_bytes(save(_arrays(clock), {_HEADER_KEY: json.dumps(header)}))
 
 
 def load_clock(path: Path | str) -> Clock:
@@ -57,7 +87,15 @@ def load_clock(path: Path | str) -> Clock:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()[_HEADER_KEY])
             check_version("clock", header["format_version"], path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return Clock(ClockCard.model_validate(header["card"]), LinearModel(**arrays))
+            parts: dict[str, dict[str, np.ndarray]] = {"model": {}, "range": {}}
+            for key in file.keys():  # noqa: SIM118
+                part, _, name = key.partition(".")
+                parts[part][name] = file.get_tensor(key)
+        model = MODEL_KINDS[header["model"]](**parts["model"])
+        clock = Clock(ClockCard.model_validate(header["card"]), model, TrainingRange(**parts["range"]))
+        is_whole = _version(header["card"], _arrays(clock)) == header["version"]
     except (SafetensorError, ValidationError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise HistoError(f"{path} is not a clock file, or is damaged.") from error
+    if not is_whole:
+        raise HistoError(f"{path} is damaged: its contents do not match its version. Copy it again.")
+    return clock

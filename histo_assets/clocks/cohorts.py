@@ -13,16 +13,16 @@ def split_by_tissue(
 ) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
     """Each usable tissue's rows in slide order, and the reason for each tissue that is not."""
     usable, skipped = {}, {}
-    columns = rows.select(*COHORT_COLUMNS, *settings.covariates).sort("tissue", "slide_id")
+    columns = rows.select(*dict.fromkeys([*COHORT_COLUMNS, *settings.covariates])).sort("tissue", "slide_id")
     for (tissue,), own in columns.partition_by("tissue", as_dict=True).items():
-        if reason := _obstacle(own, settings):
+        if reason := obstacle(own, settings):
             skipped[str(tissue)] = reason
         else:
             usable[str(tissue)] = own
     return usable, skipped
 
 
-def _obstacle(rows: pl.DataFrame, settings: ClockSettings) -> str | None:
+def obstacle(rows: pl.DataFrame, settings: ClockSettings) -> str | None:
     donors = rows["donor_id"].unique()
     if len(donors) < settings.min_donors:
         return f"{len(donors)} donors with an age and features, and a clock needs {settings.min_donors}"

@@ -12,7 +12,7 @@ Levels = dict[str, list[str] | None]
 
 
 def find_levels(rows: pl.DataFrame, covariates: Sequence[str]) -> Levels:
-    _require(rows, covariates)
+    require_covariates(rows, covariates)
     return {
         name: sorted(rows[name].drop_nulls().unique()) if rows.schema[name] == pl.String else None
         for name in covariates
@@ -21,7 +21,6 @@ def find_levels(rows: pl.DataFrame, covariates: Sequence[str]) -> Levels:
 
 def covariate_columns(rows: pl.DataFrame, levels: Levels) -> np.ndarray:
     """Full one-hot columns for categories. A missing value is NaN, and takes the training mean."""
-    _require(rows, list(levels))
     columns: list[pl.Series] = []
     for name, categories in levels.items():
         columns += [rows[name]] if categories is None else [rows[name] == category for category in categories]
@@ -29,7 +28,7 @@ def covariate_columns(rows: pl.DataFrame, levels: Levels) -> np.ndarray:
     return np.column_stack(arrays) if arrays else np.empty((len(rows), 0))
 
 
-def _require(rows: pl.DataFrame, covariates: Sequence[str]) -> None:
+def require_covariates(rows: pl.DataFrame, covariates: Sequence[str]) -> None:
     if absent := [name for name in covariates if name not in rows.columns or rows[name].is_null().all()]:
         raise HistoError(
             f"This clock uses the covariates {', '.join(absent)}, which the metadata does not give."

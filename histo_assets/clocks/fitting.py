@@ -1,7 +1,6 @@
 """Fit one tissue's clock, with nested donor-grouped cross-validation and a shuffled-age null."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,14 @@ from histo_assets.clocks.cohorts import COHORT_COLUMNS, age_kind_of
 from histo_assets.clocks.covariates import covariate_columns, find_levels
 from histo_assets.clocks.folds import donor_folds, splits
 from histo_assets.clocks.gaps import gap_trend
-from histo_assets.clocks.ridge import alpha_grid, fit_ridge
+from histo_assets.clocks.intervals import conformal_half_width
+from histo_assets.clocks.models import Model
+from histo_assets.clocks.ridge import GAIN_ERROR, LinearModel, alpha_grid, fit_ridge
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.clocks.training_range import fit_training_range
 from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError
 from histo_assets.store.features import SlideFeatures
-
-COVERAGE = 0.9
 
 METRICS_SCHEMA = pl.Schema(
     {"tissue": pl.String, "n_slides": pl.Int64, "n_donors": pl.Int64}
@@ -37,11 +37,12 @@ METRICS_SCHEMA = pl.Schema(
             "intercept_years",
             "null_mae_years",
             "covariate_mae_years",
+            "interval_years",
             "alpha",
         ),
         pl.Float64,
     )
-    | {"is_alpha_at_grid_edge": pl.Boolean, "age_kind": pl.String}
+    | {"is_alpha_at_grid_edge": pl.Boolean, "age_kind": pl.String, "regressor": pl.String}
 )
 
 
@@ -56,71 +57,124 @@ class TissueFit:
         return pl.DataFrame([self.clock.card.metrics], schema=METRICS_SCHEMA)
 
 
-def fit_tissue(features: SlideFeatures, rows: pl.DataFrame, settings: ClockSettings) -> TissueFit:
-    """`rows` is one tissue from `split_by_tissue`."""
-    image = features.take(rows["slide_id"].to_list()).values.astype(np.float64)
+def fit_tissue(
+    features: SlideFeatures, rows: pl.DataFrame, settings: ClockSettings, name: str | None = None
+) -> TissueFit:
+    """`rows` is one tissue from `split_by_tissue`, or several that share a clock called `name`."""
+    name = name or rows["tissue"][0]
+    settings = settings.for_tissue(name)
+    is_ridge = settings.regressor == "ridge"
+    used = features.take(rows["slide_id"].to_list())
+    image = used.values.astype(np.float64)
     levels = find_levels(rows, settings.covariates)
     covariates = covariate_columns(rows, levels)
-    design = np.hstack([image, covariates])
+    design, n_covariates = np.hstack([image, covariates]), covariates.shape[1]
     age = rows["age"].to_numpy()
     _refuse_age_as_feature(image, age, features.names)
     _, first_slides, donors = np.unique(rows["donor_id"].to_numpy(), return_index=True, return_inverse=True)
     folds = donor_folds(rows["donor_id"], settings.folds, settings.seed)
+    # Only ridge fits all the shuffled ages for the price of one.
+    n_shuffles = settings.permutations if is_ridge else 0
     shuffled = np.random.default_rng(settings.seed).permuted(
-        np.tile(age[first_slides, None], settings.permutations), axis=0
+        np.tile(age[first_slides, None], n_shuffles), axis=0
     )
     targets = np.column_stack([age, shuffled[donors]])
-    alphas = alpha_grid(len(rows), settings.scaling) if settings.alpha is None else np.array([settings.alpha])
-    fit = partial(fit_ridge, alphas=alphas, scaling=settings.scaling, n_covariates=covariates.shape[1])
-
-    def out_of_fold(design: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        predicted = np.empty_like(targets)
-        for train, test in splits(folds):
-            predicted[test] = fit(design[train], targets[train], donors[train]).predict(design[test])
-        return predicted
+    learner = Learner(settings, len(rows), n_covariates)
 
     with threadpool_limits(usable_cores()):
-        every_prediction = out_of_fold(design, targets)
-        model = fit(design, targets[:, :1], donors)
-        from_covariates = out_of_fold(covariates, targets[:, :1])[:, 0] if levels else None
+        every_prediction = learner.out_of_fold(design, targets, donors, folds)
+        model = learner.fit(design, targets[:, :1], donors)
+        from_covariates = (
+            learner.out_of_fold(covariates, targets[:, :1], donors, folds)[:, 0] if levels else None
+        )
+        training_range = fit_training_range(image, folds, len(first_slides))
 
     predicted = every_prediction[:, 0]
     errors = np.abs(every_prediction - targets).mean(axis=0)
-    alpha = float(model.alpha[0])
+    alpha = float(model.alpha[0]) if is_ridge and isinstance(model, LinearModel) else None
     # The stable grid starts at a deliberate floor, so resting on it is no fault.
-    edges = alphas[-1:] if settings.scaling == "stable" else alphas[[0, -1]]
+    edges = learner.alphas[-1:] if settings.scaling == "stable" else learner.alphas[[0, -1]]
     summary: dict[str, Any] = {
-        "tissue": rows["tissue"][0],
+        "tissue": name,
         "n_slides": len(rows),
         "n_donors": len(first_slides),
         **metrics.accuracy(age, predicted, donors, settings.seed),
         "baseline_mae_years": metrics.baseline_mae(age, folds),
-        "permutation_p": metrics.permutation_p(errors[0], errors[1:]) if settings.permutations else None,
-        "null_mae_years": float(errors[1:].mean()) if settings.permutations else None,
+        "permutation_p": metrics.permutation_p(errors[0], errors[1:]) if n_shuffles else None,
+        "null_mae_years": float(errors[1:].mean()) if n_shuffles else None,
         "covariate_mae_years": None
         if from_covariates is None
         else float(np.abs(from_covariates - age).mean()),
-        "drift_years": metrics.drift(image, (model.weights[:, 0] / model.scale)[: image.shape[1]]),
+        "drift_years": _drift(model, image, covariates, settings.seed),
+        "interval_years": conformal_half_width(np.abs(predicted - age), donors),
         "alpha": alpha,
         "is_alpha_at_grid_edge": settings.alpha is None and alpha in edges,
         "age_kind": age_kind_of(rows),
+        "regressor": settings.regressor,
     }
     gap_intercept, gap_slope = gap_trend(age, predicted - age)
     card = ClockCard(
-        tissue=summary["tissue"],
+        tissue=name,
+        training_tissues=sorted(rows["tissue"].unique()),
         recipe=features.recipe,
+        max_tiles=_tile_cap(used.obs),
         feature_names=features.names,
         covariate_levels=levels,
         settings=settings,
         age_kind=summary["age_kind"],
         gap_intercept=gap_intercept,
         gap_slope=gap_slope,
-        interval_years=_conformal_half_width(np.abs(predicted - age), donors),
+        interval_years=summary["interval_years"],
         metrics=summary,
     )
     return TissueFit(
-        Clock(card, model), rows.select(COHORT_COLUMNS).with_columns(fold=folds, predicted_age=predicted)
+        Clock(card, model, training_range),
+        rows.select(COHORT_COLUMNS).with_columns(fold=folds, predicted_age=predicted),
     )
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The regressor that the settings name, for a tissue of this size."""
+
+    settings: ClockSettings
+    n_slides: int
+    n_covariates: int = 0
+
+    @property
+    def alphas(self) -> np.ndarray:
+        alpha = self.settings.alpha
+        return alpha_grid(self.n_slides, self.settings.scaling) if alpha is None else np.array([alpha])
+
+    def fit(self, design: np.ndarray, targets: np.ndarray, donors: np.ndarray) -> Model:
+        if self.settings.regressor == "ridge":
+            return fit_ridge(design, targets, donors, self.alphas, self.settings.scaling, self.n_covariates)
+        from histo_assets.clocks.regressors import fit_regressor
+
+        return fit_regressor(design, targets[:, 0], donors, self.settings, self.n_covariates)
+
+    def out_of_fold(
+        self, design: np.ndarray, targets: np.ndarray, donors: np.ndarray, folds: np.ndarray
+    ) -> np.ndarray:
+        predicted = np.empty_like(targets)
+        for train, test in splits(folds):
+            predicted[test] = self.fit(design[train], targets[train], donors[train]).predict(design[test])
+        return predicted
+
+
+def _drift(model: Model, image: np.ndarray, covariates: np.ndarray, seed: int) -> float:
+    if isinstance(model, LinearModel):
+        return metrics.drift(image, (model.weights[:, 0] / model.scale)[: image.shape[1]])
+    gains = np.random.default_rng(seed).normal(1, GAIN_ERROR, image.shape)
+    shift = model.predict(np.hstack([image * gains, covariates])) - model.predict(
+        np.hstack([image, covariates])
+    )
+    return float(np.sqrt(np.square(shift).mean()))
+
+
+def _tile_cap(obs: pl.DataFrame) -> int | None:
+    caps = obs.get_column("max_tiles", default=pl.Series([None])).cast(pl.Int64, strict=False)
+    return min(caps.drop_nulls(), default=None)
 
 
 def _refuse_age_as_feature(image: np.ndarray, age: np.ndarray, names: list[str]) -> None:
@@ -128,10 +182,3 @@ def _refuse_age_as_feature(image: np.ndarray, age: np.ndarray, names: list[str])
     is_age = (np.abs(covariance) > 0.9999 * age.std() * image.std(axis=0)) & (np.ptp(image, axis=0) > 0)
     if is_age.any():
         raise HistoError(f"The feature {names[is_age.argmax()]!r} is the age itself. Remove that column.")
-
-
-def _conformal_half_width(errors: np.ndarray, donors: np.ndarray) -> float:
-    """The out-of-fold error that a new donor stays within, 90% of the time. Each donor counts once."""
-    slides_per_donor = np.bincount(donors)
-    level = min(1.0, COVERAGE * (1 + 1 / len(slides_per_donor)))
-    return float(np.quantile(errors, level, weights=1 / slides_per_donor[donors], method="inverted_cdf"))

@@ -1,13 +1,32 @@
 """How a clock is fitted."""
 
-from typing import Literal
+from typing import Literal, Self, get_args
 
 from pydantic import Field
 
 from histo_assets.settings import Settings
 
 Scaling = Literal["stable", "standard"]
-Covariate = Literal["sex", "cohort", "ischemic_minutes"]
+Covariate = Literal["sex", "cohort", "ischemic_minutes", "tissue"]
+Regressor = Literal[
+    "ridge",
+    "ols",
+    "lasso",
+    "elastic_net",
+    "bayesian_ridge",
+    "huber",
+    "quantile",
+    "gamma",
+    "tweedie",
+    "svr",
+    "linear_svr",
+    "random_forest",
+    "lightgbm",
+    "mlp",
+    "l2_mlp",
+    "l1_mlp",
+]
+REGRESSORS: tuple[Regressor, ...] = get_args(Regressor)
 
 
 class ClockSettings(Settings):
@@ -20,3 +39,12 @@ class ClockSettings(Settings):
     """Fed to the model beside the image features. Such a clock needs them to score."""
     permutations: int = Field(200, ge=0, le=10_000)
     min_donors: int = Field(10, ge=10)
+    regressor: Regressor = "ridge"
+    """`alpha` and `permutations` are for ridge alone."""
+    tissue_regressors: dict[str, Regressor] = Field(default_factory=dict)
+    """By tissue, the exceptions to `regressor`."""
+
+    def for_tissue(self, tissue: str | None) -> Self:
+        exceptions = {name.casefold(): regressor for name, regressor in self.tissue_regressors.items()}
+        regressor = exceptions.get((tissue or "").casefold(), self.regressor)
+        return self.model_copy(update={"regressor": regressor, "tissue_regressors": {}})

@@ -1,17 +1,20 @@
 """Per-tissue steps, clock and age gaps, and their export for people."""
 
 import shutil
+from dataclasses import replace
 
 import polars as pl
 
 from histo_assets.clocks.clock import write_clock
 from histo_assets.clocks.cohorts import age_kind_of, split_by_tissue
-from histo_assets.clocks.fitting import METRICS_SCHEMA, fit_tissue
+from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
 from histo_assets.steps.slide_features import TISSUE, clock_features, read_slide_features, tissue_names
 from histo_assets.steps.step import Step, Work
+from histo_assets.steps.workspace import Workspace
 from histo_assets.store.exports import write_csv
+from histo_assets.store.features import SlideFeatures
 from histo_assets.study import Study
 
 
@@ -20,11 +23,11 @@ def clock_steps(study: Study) -> list[Step]:
         Step(
             "clock",
             "clocks",
-            "A ridge clock for each tissue, with its accuracy on held-out donors and a shuffled-age null.",
+            "A clock for each tissue, with its accuracy on held-out donors and a shuffled-age null.",
             build=_fit,
             scope=TISSUE,
             deps=(clock_features(study),),
-            settings=lambda *_: study.clock.model_dump(),
+            settings=_clock_settings,
             table="clock_metrics",
             schema=METRICS_SCHEMA,
         ),
@@ -46,17 +49,36 @@ def clock_steps(study: Study) -> list[Step]:
             build=_export,
             optional_deps=("clock", "age_gaps"),
             deps=(clock_features(study),),
+            settings=lambda *_: sorted(study.clock.tissue_regressors),
             stem="results/",
         ),
     ]
 
 
-def _fit(work: Work) -> None:
-    settings, features = work.workspace.study.clock, read_slide_features(work)
+def _clock_settings(workspace: Workspace, key: str) -> object:
+    study = workspace.study
+    return [study.clock.for_tissue(tissue_names(workspace).get(key)).model_dump(), study.embedding.max_tiles]
+
+
+def training_features(work: Work) -> SlideFeatures:
+    """With the study's cap on tiles, for the clock to record."""
+    features, cap = read_slide_features(work), work.workspace.study.embedding.max_tiles
+    return replace(features, obs=features.obs.with_columns(max_tiles=cap)) if cap else features
+
+
+def tissue_rows(work: Work) -> pl.DataFrame:
+    """The slides that this partition's clock learns from."""
     if (tissue := tissue_names(work.workspace).get(work.key)) is None:
         raise HistoError("this tissue no longer has enough donors for a clock")
-    usable, _ = split_by_tissue(features.obs.filter(tissue=tissue), settings)
-    fit = fit_tissue(features, usable[tissue], settings)
+    rows = read_slide_features(work).obs.filter(tissue=tissue)
+    return split_by_tissue(rows, work.workspace.study.clock)[0][tissue]
+
+
+def _fit(work: Work) -> None:
+    write_fit(work, fit_tissue(training_features(work), tissue_rows(work), work.workspace.study.clock))
+
+
+def write_fit(work: Work, fit: TissueFit) -> None:
     write_clock(fit.clock, work.output(".clock"))
     fit.predictions.write_parquet(work.output(".predictions.parquet"))
     fit.metrics.write_parquet(work.output(".parquet"))
@@ -75,4 +97,9 @@ def _export(work: Work) -> None:
         write_csv(workspace.read_table(step), work.output(name))
     for slug, path in workspace.files("clock", ".clock").items():
         shutil.copyfile(path, work.output(f"clocks/{slug}.clock"))
+    tissues = {tissue.casefold() for tissue in tissue_names(workspace).values()}
+    if unknown := [
+        name for name in workspace.study.clock.tissue_regressors if name.casefold() not in tissues
+    ]:
+        work.facts["notes"] = [f"`tissue_regressors` names tissues without a clock: {first_few(unknown)}"]
     work.facts["folder"] = workspace.artifact(work.step).stem
