@@ -1,0 +1,142 @@
+"""A cohort as it stands: the files in its folder, its table, and its clocks."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from histo_assets.clocks.clock import Clock, load_clock
+from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX, CohortSettings
+from histo_assets.clocks.scoring import check_covariates, require_linear, slide_recipe, with_donors_values
+from histo_assets.errors import HistoError, first_few
+from histo_assets.sources.metadata import METADATA_SCHEMA, read_metadata
+from histo_assets.sources.slide_files import SlideFile, slides_for
+from histo_assets.steps.external.pooled import POOLED_CLOCK, is_pooled, pools
+from histo_assets.steps.slide_features import tissue_names
+from histo_assets.steps.step import Scope
+from histo_assets.steps.workspace import State, Workspace
+from histo_assets.store.names import safe_key, tissue_slugs
+from histo_assets.study import Study
+
+
+@dataclass(frozen=True)
+class Arrival:
+    file: SlideFile
+    signature: tuple[int, int]
+    """Size and time. Schedules and sensors go by these, since they have no time to hash slides."""
+    quiet_seconds: float
+
+
+@dataclass(frozen=True)
+class Contents:
+    listed: pl.DataFrame
+    """The cohort's own table."""
+    metadata: pl.DataFrame
+    """With a row for every file too, and the cohort's tissue."""
+    arrivals: dict[str, Arrival] = field(default_factory=dict)
+    """By partition key."""
+    fault: str | None = None
+    """An unmounted folder or a bad table fails this cohort's steps, and not the whole study."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    name: str
+    slug: str
+    settings: CohortSettings
+
+    @property
+    def scoring_step(self) -> str:
+        return f"cohorts/{self.slug}/slide_scores"
+
+    @property
+    def table_step(self) -> str:
+        return f"cohorts/{self.slug}/scores"
+
+    @property
+    def folder(self) -> str:
+        """Within the study."""
+        return f"cohorts/{self.slug}"
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(f"slide_of_{self.slug}", self._settled, lambda ws: list(self.contents(ws).arrivals))
+
+    def contents(self, workspace: Workspace) -> Contents:
+        return workspace.remember(("cohort", self.slug), self._read)
+
+    def clock_paths(self, workspace: Workspace) -> dict[str, Path]:
+        """By the name that the scores give each clock. Raises unless every one is ready."""
+        files = [Path(name) for name in self.settings.clocks if name.endswith(CLOCK_SUFFIX)]
+        paths = {}
+        for name in self.settings.clocks:
+            if not name.endswith(CLOCK_SUFFIX):
+                paths[name] = _study_clock(workspace, name)
+            else:
+                is_unique = sum(file.name == Path(name).name for file in files) == 1
+                paths[Path(name).name if is_unique else name] = Path(name)
+        return paths
+
+    def clocks(self, workspace: Workspace) -> dict[str, Clock]:
+        """Raises unless every one can score this cohort."""
+        clocks = workspace.remember(
+            ("clocks", self.slug),
+            lambda: {name: load_clock(path) for name, path in self.clock_paths(workspace).items()},
+        )
+        for clock in clocks.values():
+            slide_recipe(clock)
+            check_covariates(clock, self.contents(workspace).metadata)
+            if self.settings.tolerance or self.settings.age_maps:
+                require_linear(clock)
+        return clocks
+
+    def _settled(self, workspace: Workspace) -> list[str]:
+        arrivals = self.contents(workspace).arrivals
+        return [key for key, slide in arrivals.items() if slide.quiet_seconds >= self.settings.settle_seconds]
+
+    def _read(self) -> Contents:
+        settings, metadata = self.settings, pl.DataFrame(schema=METADATA_SCHEMA)
+        try:
+            if settings.metadata:
+                metadata = with_donors_values(read_metadata(settings.metadata, required=()))
+            files = slides_for(metadata, settings.metadata or settings.slides, settings.slides)
+            found = {safe_key(file.slide_id): self._arrival(file) for file in files}
+        except (HistoError, OSError) as error:
+            return Contents(metadata, metadata, fault=str(error))
+        ids = pl.DataFrame({"slide_id": [file.slide_id for file in files]}, {"slide_id": pl.String})
+        filled = metadata.join(ids, on="slide_id", how="full", coalesce=True)
+        filled = filled.with_columns(pl.col("tissue").fill_null(pl.lit(settings.tissue, pl.String)))
+        return Contents(metadata, filled, {key: arrival for key, arrival in found.items() if arrival})
+
+    def _arrival(self, file: SlideFile) -> Arrival | None:
+        try:
+            stat = file.path.stat()
+        except FileNotFoundError:
+            return None
+        # A copy may carry the original's modification time from its first byte, but never its change time.
+        # And a file server's clock may be ahead of this one.
+        quiet_seconds = abs(time.time() - stat.st_ctime)
+        own = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
+        return Arrival(own, (stat.st_size, stat.st_mtime_ns), quiet_seconds)
+
+
+def study_cohorts(study: Study) -> list[Cohort]:
+    slugs = tissue_slugs(study.cohorts)
+    return [Cohort(name, slugs[name].replace("-", "_"), own) for name, own in study.cohorts.items()]
+
+
+def _study_clock(workspace: Workspace, name: str) -> Path:
+    if is_pooled(name):
+        step, names = workspace.steps[POOLED_CLOCK], {key: p.name for key, p in pools(workspace).items()}
+    else:
+        step, names = workspace.steps["clock"], tissue_names(workspace)
+    key = next((key for key, own in names.items() if name.casefold() in (own.casefold(), key)), None)
+    if key is None:
+        raise HistoError(
+            f"This study has no clock {name!r}. It has: {first_few([*names.values()]) or 'none yet'}."
+        )
+    if workspace.state(step, key) is not State.FRESH:
+        raise HistoError(f"The {name} clock is missing, stale or failed.")
+    return workspace.artifact(step, key).path(CLOCK_SUFFIX)

@@ -1,0 +1,90 @@
+"""Organ-level and pan-tissue clocks."""
+
+import shutil
+
+from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX
+from histo_assets.clocks.fitting import METRICS_SCHEMA
+from histo_assets.clocks.pooling import (
+    ORGAN_PREFIX,
+    PAN_TISSUE,
+    Pool,
+    fit_pool,
+    organ_pools,
+    pan_tissue_pools,
+)
+from histo_assets.errors import HistoError
+from histo_assets.steps.clocks import training_features, write_fit
+from histo_assets.steps.slide_features import clock_features, tissue_names
+from histo_assets.steps.step import Scope, Step, Work
+from histo_assets.steps.workspace import Workspace
+from histo_assets.store.exports import write_csv
+from histo_assets.store.names import tissue_slugs
+from histo_assets.study import Study
+
+POOLED_CLOCK = "pooled_clock"
+
+
+def is_pooled(clock_name: str) -> bool:
+    name = clock_name.casefold()
+    return name.startswith((ORGAN_PREFIX, PAN_TISSUE)) and not name.endswith(CLOCK_SUFFIX)
+
+
+def _named_by_cohorts(study: Study) -> set[str]:
+    return {name.casefold() for cohort in study.cohorts.values() for name in cohort.clocks if is_pooled(name)}
+
+
+def pools(workspace: Workspace) -> dict[str, Pool]:
+    """By partition key: those that are switched on, and those that a cohort asks for."""
+    study, tissues = workspace.study, tissue_names(workspace).values()
+    offered = [(pool, study.validation.organ_clocks) for pool in organ_pools(tissues)]
+    offered += [(pool, study.validation.pan_tissue_clocks) for pool in pan_tissue_pools(tissues)]
+    slugs, named = tissue_slugs(pool.name for pool, _ in offered), _named_by_cohorts(study)
+    return {slugs[pool.name]: pool for pool, is_on in offered if is_on or pool.name.casefold() in named}
+
+
+POOL = Scope("tissue_pool", lambda workspace: list(pools(workspace)))
+
+
+def pooled_steps(study: Study) -> list[Step]:
+    if not (study.validation.organ_clocks or study.validation.pan_tissue_clocks or _named_by_cohorts(study)):
+        return []
+    return [
+        Step(
+            POOLED_CLOCK,
+            "clocks",
+            "Clocks that an organ's tissues, or all tissues, share, with their accuracy on held-out donors.",
+            build=_fit,
+            scope=POOL,
+            deps=(clock_features(study),),
+            shares={clock_features(study): _member_digests},
+            settings=lambda *_: [study.clock.model_dump(), study.embedding.max_tiles],
+            table="pooled_clock_metrics",
+            schema=METRICS_SCHEMA,
+        ),
+        Step(
+            "pooled_results",
+            "results",
+            "metrics.csv and the files of the organ and pan-tissue clocks, in results/pooled.",
+            build=_export,
+            deps=(POOLED_CLOCK,),
+            stem="results/pooled/",
+        ),
+    ]
+
+
+def _member_digests(workspace: Workspace, key: str) -> object:
+    stamp, pool = workspace.stamp(workspace.steps[clock_features(workspace.study)]), pools(workspace).get(key)
+    slugs = [slug for slug, tissue in tissue_names(workspace).items() if pool and tissue in pool.tissues]
+    return stamp and stamp.parts and [stamp.parts[slug] for slug in slugs]
+
+
+def _fit(work: Work) -> None:
+    if (pool := pools(work.workspace).get(work.key)) is None:
+        raise HistoError("the study no longer has these tissues")
+    write_fit(work, fit_pool(training_features(work), pool, work.workspace.study.clock))
+
+
+def _export(work: Work) -> None:
+    write_csv(work.workspace.read_table(POOLED_CLOCK), work.output("metrics.csv"))
+    for slug, path in work.workspace.files(POOLED_CLOCK, CLOCK_SUFFIX).items():
+        shutil.copyfile(path, work.output(slug + CLOCK_SUFFIX))
