@@ -18,6 +18,16 @@ _VARIABLES: dict[str, tuple[str, dict[str, str]]] = {
     "TRISCHD": ("Ischemic time (minutes)", {}),
     "MHHTN": ("Hypertension", _YES_NO),
     "MHT2D": ("Type 2 diabetes", _YES_NO),
+    "MHRNLFLR": ("Renal failure", _YES_NO),
+    "MHASTHMA": ("Asthma", _YES_NO),
+    "MHSMKSTS": ("Smoking status", {}),
+    "MHUK8096": ("Resided in the UK, 1980-1996", _YES_NO),
+    "LBCMVTAB": ("CMV total antibody", {"0": "Negative", "1": "Positive", "98": "Not Performed"}),
+    "RACE": ("Race", {"2": "Black or African American", "3": "White", "99": "Unknown"}),
+    "BMI": ("Body mass index", {}),
+    "TRCRTMP": ("Core body temperature", {}),
+    "TRCRTMPU": ("Core body temperature, unit", {}),
+    "DTHSEASON": ("Season of death", {}),
 }
 
 
@@ -45,6 +55,7 @@ def write_dbgap(donors: pl.DataFrame, folder: Path, rng: np.random.Generator) ->
             "AGE": donors["age"],
             "TRISCHD": rng.integers(30, 1200, n),
             **{name: rng.choice([0, 1, 99], n, p=[0.6, 0.35, 0.05]) for name in ("MHHTN", "MHT2D")},
+            **_further_factors(donors, rng),
         }
     )
     stem = "phs000000.v1.pht000000.v1"
@@ -63,3 +74,21 @@ def write_dbgap(donors: pl.DataFrame, folder: Path, rng: np.random.Generator) ->
             ElementTree.SubElement(variable, "value", code=code).text = label
     ElementTree.ElementTree(dictionary).write(folder / f"{stem}.Synthetic_Subject_Phenotypes.data_dict.xml")
     return path
+
+
+def _further_factors(donors: pl.DataFrame, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Renal failure goes with older-looking tissues. Nothing else does."""
+    n = len(donors)
+    celsius, unit = rng.normal(36.5, 0.8, n), rng.choice(["C", "F"], n)
+    return {
+        "MHRNLFLR": (donors["ageing_offset"].to_numpy() + rng.normal(0, 1, n) > 1.5).astype(int),
+        "MHASTHMA": rng.choice([0, 1, 99], n, p=[0.75, 0.2, 0.05]),
+        "MHSMKSTS": rng.choice(["Yes", "No"], n),
+        "MHUK8096": rng.choice([0, 1], n, p=[0.9, 0.1]),
+        "LBCMVTAB": rng.choice([0, 1, 98], n, p=[0.4, 0.5, 0.1]),
+        "RACE": rng.choice([2, 3, 99], n, p=[0.25, 0.7, 0.05]),
+        "BMI": rng.normal(27, 4, n).round(1),
+        "TRCRTMP": np.where(unit == "F", celsius * 1.8 + 32, celsius).round(1),
+        "TRCRTMPU": unit,
+        "DTHSEASON": rng.choice(["Spring", "Summer", "Fall", "Winter"], n),
+    }

@@ -1,14 +1,38 @@
 """What age gaps mean."""
 
-from histo_assets.steps.analyses.inputs import source_steps
+from histo_assets.steps.analyses.expression import expression_steps, has_gene_sets
+from histo_assets.steps.analyses.frame import gaps_step
+from histo_assets.steps.analyses.inputs import count_large_tissues, has_pathology, source_steps
+from histo_assets.steps.analyses.methylation import has_methylation, methylation_steps
+from histo_assets.steps.analyses.outcomes import outcome_steps
+from histo_assets.steps.analyses.structure import map_step, structure_steps
 from histo_assets.steps.step import Step
 from histo_assets.study import Study
 
 
 def steps(study: Study) -> list[Step]:
-    return source_steps(study)
+    found = source_steps(study) + ([map_step(study)] if study.analysis.umap else [])
+    if count_large_tissues(study):
+        found += [gaps_step(study), *structure_steps(study), *outcome_steps(study)]
+        found += methylation_steps(study) if has_methylation(study) else []
+        found += expression_steps(study) if study.inputs.counts else []
+    return found
 
 
 def switched_off(study: Study) -> list[str]:
     """For `histo status`: which file or setting would switch on what."""
-    return []
+    if not count_large_tissues(study):
+        return [f"Analyses: a tissue with {study.analysis.min_slides} slides, or a lower analysis.min_slides"]
+    switches = {
+        "Pathology: a pathology_categories column in the metadata table": has_pathology(study),
+        "Donor factors and comorbidity: inputs.dbgap_phenotypes": study.inputs.dbgap_phenotypes,
+        "Telomeres: inputs.telomeres": study.inputs.telomeres,
+        "Methylation: inputs.methylation, with analysis.methylation_clocks or pyaging_clocks": has_methylation(
+            study
+        ),
+        "Gene expression: inputs.counts": study.inputs.counts,
+        "Enrichment and signatures: inputs.counts, with analysis.gene_sets": study.inputs.counts
+        and has_gene_sets(study),
+        "UMAP of slides and of outlying donors: analysis.umap = true": study.analysis.umap,
+    }
+    return [line for line, is_on in switches.items() if not is_on]

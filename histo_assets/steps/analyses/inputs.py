@@ -8,9 +8,11 @@ import polars as pl
 
 from histo_assets.errors import HistoError
 from histo_assets.sources.metadata import read_metadata
+from histo_assets.sources.samples import read_samples
 from histo_assets.sources.telomeres import TELOMERES_SCHEMA, read_telomeres
 from histo_assets.steps.sources import source_step
 from histo_assets.steps.step import Step, Work
+from histo_assets.steps.workspace import Workspace
 from histo_assets.store.atomic import write_text
 from histo_assets.study import Study
 
@@ -50,6 +52,12 @@ def source_steps(study: Study) -> list[Step]:
             source_step("raw_telomeres", "Telomere lengths.", path, read_telomeres, TELOMERES_SCHEMA)
         )
     return steps
+
+
+def read_attributes(workspace: Workspace) -> pl.DataFrame | None:
+    """The molecular samples' donors and tissues, if the study lists them."""
+    path = workspace.study.inputs.sample_attributes
+    return read_samples(path, workspace.metadata["tissue"].unique()) if path else None
 
 
 def _survey(study: Study) -> _Survey:
