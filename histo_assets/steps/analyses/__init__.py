@@ -27,7 +27,7 @@ def switched_off(study: Study) -> list[str]:
         "Pathology: a pathology_categories column in the metadata table": has_pathology(study),
         "Donor factors and comorbidity: inputs.dbgap_phenotypes": study.inputs.dbgap_phenotypes,
         "Telomeres: inputs.telomeres": study.inputs.telomeres,
-        "Methylation: inputs.methylation, with analysis.methylation_clocks or pyaging_clocks": has_methylation(
+        "Methylation: inputs.methylation and analysis.methylation_clocks or pyaging_clocks": has_methylation(
             study
         ),
         "Gene expression: inputs.counts": study.inputs.counts,
