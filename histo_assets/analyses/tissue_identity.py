@@ -8,6 +8,8 @@ from histo_assets.store.features import SlideFeatures
 
 _MAX_COMPONENTS = 64
 _NEIGHBOURS = 15
+_MIN_RECOGNISED = 2 / 3
+"""Where features place fewer of an organ's slides with their own, one misplaced slide means nothing."""
 _MIN_SLIDES = 10
 """An organ with fewer cannot be told from the rest, so its slides are not judged."""
 
@@ -25,6 +27,7 @@ def suspected_organs(features: SlideFeatures) -> pl.DataFrame:
 
     rows = features.obs.filter(pl.len().over("organ") >= _MIN_SLIDES)
     looks_like = np.full(len(rows), None, object)
+    is_recognised = np.zeros(len(rows), bool)
     if rows["organ"].n_unique() > 1:
         values = scale(features.take(rows["slide_id"].to_list()).values.astype(np.float64))
         n_components = min(_MAX_COMPONENTS, values.shape[1], len(rows) // 5)
@@ -36,6 +39,11 @@ def suspected_organs(features: SlideFeatures) -> pl.DataFrame:
             axes = LinearDiscriminantAnalysis().fit(components[train], tissues[train]).transform(components)
             nearest = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(axes[train]).kneighbors(axes[test])[1]
             votes = organs[train][nearest]
+            is_recognised[test] = (votes == organs[test, None]).mean(axis=1) > 0.5
             is_unanimous = (votes == votes[:, :1]).all(axis=1) & np.isin(organs[test], organs[train])
             looks_like[test] = np.where(is_unanimous & (votes[:, 0] != organs[test]), votes[:, 0], None)
-    return rows.select("slide_id", looks_like=pl.Series(looks_like.tolist(), dtype=pl.String)).drop_nulls()
+    judged = rows.with_columns(
+        looks_like=pl.Series(looks_like.tolist(), dtype=pl.String), known=is_recognised
+    )
+    is_distinct = pl.col("known").mean().over("organ") >= _MIN_RECOGNISED
+    return judged.filter(is_distinct).select("slide_id", "looks_like").drop_nulls()

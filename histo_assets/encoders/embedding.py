@@ -1,7 +1,7 @@
 """One slide's tiles through any number of encoders, decoded once."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -24,6 +24,7 @@ def embed_tiles(
     tiling: Tiling,
     encoders: Sequence[Encoder],
     tile_files: Sequence[Path] | None = None,
+    facts: Mapping[str, object] | None = None,
 ) -> list[SlideEmbedding]:
     """Each encoder's mean over tiles. Per-tile features go to `tile_files` as they come, if given."""
     sums = np.zeros(len(encoders), object)
@@ -54,6 +55,7 @@ def embed_tiles(
                     "blurred_share": n_blurred / n_tiles,
                     "device": encoder.device,
                     "precision": encoder.precision,
+                    **(facts or {}),
                 },
             )
             for total, recipe, encoder in zip(sums, recipes, encoders, strict=True)
