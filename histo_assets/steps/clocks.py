@@ -69,7 +69,7 @@ def training_features(work: Work) -> SlideFeatures:
 def tissue_rows(work: Work) -> pl.DataFrame:
     """The slides that this partition's clock learns from."""
     if (tissue := tissue_names(work.workspace).get(work.key)) is None:
-        raise HistoError("this tissue no longer has enough donors for a clock")
+        raise HistoError("the study has no such tissue, or too few of its donors for a clock")
     rows = read_slide_features(work).obs.filter(tissue=tissue)
     return split_by_tissue(rows, work.workspace.study.clock)[0][tissue]
 

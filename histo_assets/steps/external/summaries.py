@@ -68,7 +68,7 @@ def summary_steps(cohorts: list[Cohort]) -> list[Step]:
 def _settings(cohort: Cohort, workspace: Workspace, _key: str) -> object:
     settings = cohort.settings
     return [
-        [cohort.name, settings.clocks, settings.tissue, settings.recalibrate, workspace.study.clock.seed],
+        [cohort.name, settings.tissue, settings.recalibrate, settings.age_maps, workspace.study.clock.seed],
         [cohort.contents(workspace).fault, workspace.file_digest(settings.metadata)],
         [_unscored(cohort, workspace), [path.name for path in record_files(workspace, cohort)]],
     ]
@@ -121,6 +121,8 @@ def _summarise(cohort: Cohort, work: Work) -> None:
         slide_ids = list(dict.fromkeys([*table["slide_id"], *unscored]))
         notes += match(slide_ids, contents.listed).describe()[1:]
     notes.append(f"{history['slide_id'].n_unique():,} slide(s) scored; see {cohort.folder}/scores.csv")
+    if cohort.settings.age_maps:
+        notes.append(f"age maps are in artifacts/{cohort.scoring_step}")
     work.facts |= {"rows": len(table), "notes": [f"Cohort {cohort.name}: {note}" for note in notes]}
 
 

@@ -127,6 +127,10 @@ def test_a_bad_time_is_refused(study, setting):
         build_definitions(study)
 
 
+def slide_range(run):
+    return tuple(run.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 400
     while not condition():
@@ -150,14 +154,22 @@ def test_the_daemon_scores_a_new_slide_once_and_lets_a_half_copied_one_wait(stud
         try:
             shutil.copy(slides[0], study / "incoming" / "a.svs")
             (study / "incoming" / "b.svs").write_bytes(whole[: len(whole) // 2])
-            wait_for(lambda: instance.get_materialized_partitions(dg.AssetKey.from_user_string(STEP)))
-            (study / "incoming" / "b.svs").write_bytes(whole)
-            wait_for(lambda: scores.exists() and "b" in scores.read_text().replace("\n", ",").split(","))
-            runs = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "score_st_mary_s"}))
+            wait_for(lambda: scores.exists() and ",Lung,a," in scores.read_text())
         finally:
             os.killpg(ui.pid, signal.SIGKILL)
             ui.wait()
-    ends = [[run.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end")] for run in runs]
-    assert ends == [["b", "b"], ["a", "a"]]
-    assert all(run.is_success for run in runs)
-    assert len(list(scores.with_name("history").iterdir())) == 2
+        (run,) = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "score_st_mary_s"}))
+        assert run.is_success
+        assert slide_range(run) == ("a", "a")
+
+        # Later ticks are called directly, since each real one takes a minute.
+        definitions = build_definitions(study)
+        schedule = definitions.resolve_schedule_def("score_st_mary_s")
+
+        def tick():
+            context = dg.build_schedule_context(instance, resources=definitions.resources)
+            return [slide_range(request) for request in schedule.evaluate_tick(context).run_requests]
+
+        assert tick() == []
+        (study / "incoming" / "b.svs").write_bytes(whole)
+        assert tick() == [("b", "b")]

@@ -17,7 +17,7 @@ from histo_assets.clocks.models import standardised
 from histo_assets.clocks.regressors import fit_regressor
 from histo_assets.clocks.scoring import score_features
 from histo_assets.clocks.settings import REGRESSORS, ClockSettings
-from histo_assets_tests.external.made_up import made_up
+from histo_assets_tests.clocks.made_up import made_up
 
 
 @pytest.mark.parametrize("regressor", REGRESSORS)

@@ -13,7 +13,7 @@ from histo_assets.clocks.settings import ClockSettings
 from histo_assets.demo.study import add_settings
 from histo_assets.steps.graph import open_workspace
 from histo_assets.store.features import SlideFeatures
-from histo_assets_tests.external.made_up import made_up, stacked
+from histo_assets_tests.clocks.made_up import made_up, stacked
 from histo_assets_tests.support import build_all, feature_study
 
 QUICK = ClockSettings(permutations=0)

@@ -15,7 +15,7 @@ from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
 from histo_assets.sources.features import read_features
 from histo_assets.sources.metadata import read_metadata
-from histo_assets_tests.external.made_up import made_up
+from histo_assets_tests.clocks.made_up import made_up
 
 QUICK = ClockSettings(permutations=0)
 

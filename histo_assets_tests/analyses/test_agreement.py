@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from histo_assets.analyses.agreement import agreement
 from histo_assets.analyses.cohort_variance import age_in_features
 from histo_assets.clocks.scoring import as_scores
-from histo_assets_tests.external.made_up import made_up
+from histo_assets_tests.clocks.made_up import made_up
 
 
 def cohort(n_donors, slides_each=1):
