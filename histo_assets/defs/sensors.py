@@ -59,7 +59,7 @@ def _refresh_sensor(
     @dg.sensor(
         name=name,
         description=description,
-        target=dg.AssetSelection.assets(*map(asset_key, step_names)),
+        asset_selection=dg.AssetSelection.assets(*map(asset_key, step_names)),
         minimum_interval_seconds=5,
         default_status=status,
     )
