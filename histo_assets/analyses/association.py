@@ -1,6 +1,6 @@
 """Linear associations with covariates: many outcomes on one predictor, or one outcome on many predictors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,8 @@ EFFECT_SCHEMA = pl.Schema(
 Variables = str | np.ndarray
 """A column's name, or an array with a row for each of the table's rows and a column for each variable."""
 
-_BLOCK_COLUMNS = 2048
-_ROUNDING = 1e-10
+_BLOCK_COLUMNS = 512
+_ROUNDING, _CANCELLATION = 1e-10, 1e-12
 
 
 def associate(
@@ -32,15 +32,14 @@ def associate(
     """
     named = [side for side in (outcomes, predictors) if isinstance(side, str)]
     nuisance = covariate_matrix(rows, [name for name in covariates if name not in named])
-    y, x = np.broadcast_arrays(_matrix(rows, outcomes), _matrix(rows, predictors))
+    y, x = _matrix(rows, outcomes), _matrix(rows, predictors)
     donors = rows["donor_id"].rank("dense").to_numpy()
-    fits = np.full((5, y.shape[1]), np.nan)
-    for is_kept, columns in _missingness_patterns(np.isfinite(y) & np.isfinite(x)):
-        kept = np.flatnonzero(is_kept)
-        basis = orthonormal_basis(donor_means(nuisance[kept], donors[kept]))
+    fits = np.full((5, np.broadcast(y, x).shape[1]), np.nan)
+    for is_kept, columns in _missingness_patterns(y, x):
+        average = _averager(np.flatnonzero(is_kept), donors)
+        basis = orthonormal_basis(average(nuisance))
         for block in np.split(columns, range(_BLOCK_COLUMNS, len(columns), _BLOCK_COLUMNS)):
-            sides = (donor_means(_take(side, kept, block), donors[kept]) for side in (y, x))
-            fits[:, block] = _fit(basis, *sides)
+            fits[:, block] = _fit(basis, average(_take(y, block)), average(_take(x, block)))
     return _tests(*fits)
 
 
@@ -82,11 +81,7 @@ def z_scores(values: np.ndarray) -> np.ndarray:
 
 def donor_means(values: np.ndarray, donors: np.ndarray) -> np.ndarray:
     """A row for each donor, in the donors' sorted order."""
-    _, firsts, index, counts = np.unique(donors, return_index=True, return_inverse=True, return_counts=True)
-    sums = values[firsts].astype(np.float64, copy=False)
-    repeats = np.setdiff1d(np.arange(len(donors)), firsts)
-    np.add.at(sums, index[repeats], values[repeats])
-    return sums / counts[:, None] if len(repeats) else sums
+    return _averager(np.arange(len(donors)), donors)(values)
 
 
 def orthonormal_basis(design: np.ndarray) -> np.ndarray:
@@ -104,30 +99,61 @@ def _matrix(rows: pl.DataFrame, variables: Variables) -> np.ndarray:
     return values[:, None] if values.ndim == 1 else values
 
 
-def _take(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    # The single side is a broadcast view: one column of it will do.
-    return values[rows, :1] if values.strides[1] == 0 else values.take(columns, axis=1)[rows]
+def _averager(rows: np.ndarray, donors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Takes these rows of a matrix, and gives each donor's mean."""
+    _, firsts, index, counts = np.unique(
+        donors[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats = np.setdiff1d(np.arange(len(rows)), firsts)
+
+    def average(values: np.ndarray) -> np.ndarray:
+        sums = values[rows[firsts]].astype(np.float64, copy=False)
+        for at in repeats:
+            sums[index[at]] += values[rows[at]]
+        sums[counts > 1] /= counts[counts > 1, None]
+        return sums
+
+    return average
 
 
-def _missingness_patterns(present: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows present, and the columns that have just those."""
+def _take(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A single variable serves every column. A run of columns needs no copy."""
+    if values.shape[1] == 1:
+        return values
+    return values[:, columns[0] : columns[-1] + 1] if np.ptp(columns) < len(columns) else values[:, columns]
+
+
+def _missingness_patterns(y: np.ndarray, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows present on both sides, and the columns that have just those."""
+    has_y, has_x = np.isfinite(y), np.isfinite(x)
+    is_complete = has_y.all(axis=0) & has_x.all(axis=0)
+    if is_complete.any():
+        yield np.ones(len(y), bool), np.flatnonzero(is_complete)
+    has_y, has_x = np.broadcast_arrays(has_y, has_x)
     groups: dict[bytes, list[int]] = {}
-    for column, pattern in enumerate(np.packbits(present, axis=0).T):
-        groups.setdefault(pattern.tobytes(), []).append(column)
-    for columns in groups.values():
-        yield present[:, columns[0]], np.array(columns)
+    for column in np.flatnonzero(~is_complete).tolist():
+        groups.setdefault((has_y[:, column] & has_x[:, column]).tobytes(), []).append(column)
+    for pattern, columns in groups.items():
+        yield np.frombuffer(pattern, bool), np.array(columns)
 
 
 def _fit(basis: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """By Frisch-Waugh-Lovell, the slope between the two sides' residuals is that of the full model."""
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->j", *np.broadcast_arrays(a, b))
+        return (
+            a[:, 0] @ b
+            if a.shape[1] == 1
+            else b[:, 0] @ a
+            if b.shape[1] == 1
+            else np.einsum("ij,ij->j", a, b)
+        )
 
     n, freedom = len(basis), len(basis) - basis.shape[1] - 1
-    y_left, x_left = residuals(y, basis), residuals(x, basis)
-    yy, xx, xy = dot(y_left, y_left), dot(x_left, x_left), dot(x_left, y_left)
-    can_fit = (freedom > 0) & (xx > _ROUNDING**2 * dot(x, x)) & (yy > _ROUNDING**2 * dot(y, y))
+    # Sums of squares of the residuals, without forming them: the total, less what the covariates explain.
+    y_fit, x_fit, y_total, x_total = basis.T @ y, basis.T @ x, dot(y, y), dot(x, x)
+    yy, xx, xy = y_total - dot(y_fit, y_fit), x_total - dot(x_fit, x_fit), dot(x, y) - dot(x_fit, y_fit)
+    can_fit = (freedom > 0) & (xx > _CANCELLATION * x_total) & (yy > _CANCELLATION * y_total)
     xx = np.where(can_fit, xx, np.nan)
     se = np.sqrt(np.maximum(yy - xy**2 / xx, 0) / xx / max(freedom, 1))
     return np.stack(np.broadcast_arrays(xy / xx, se, xy / np.sqrt(xx * yy), freedom, n))

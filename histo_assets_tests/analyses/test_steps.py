@@ -1,0 +1,141 @@
+"""The analyses as assets of a study."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from histo_assets.demo import analyses, expression
+from histo_assets.demo.study import add_settings
+from histo_assets.steps.creation import create_study
+from histo_assets.steps.graph import open_workspace, switched_off
+from histo_assets.store.warehouse import FILE_NAME, query
+from histo_assets_tests.support import build_all, feature_study
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    plan = feature_study(tmp_path_factory.mktemp("analyses") / "study")
+    add_settings(plan.folder, analyses.extend(plan))
+    add_settings(plan.folder, {"analysis": {"umap": False}})
+    build_all(plan.folder)
+    return plan
+
+
+@pytest.fixture
+def copy(plan, tmp_path):
+    return shutil.copytree(plan.folder, tmp_path / "copy")
+
+
+def table(folder, name):
+    return query(folder / FILE_NAME, f"FROM {name}")
+
+
+def test_the_demos_planted_effects_reach_the_warehouse(plan):
+    def found(name, level=0.01):
+        return table(plan.folder, name).filter(pl.col("q") < level)
+
+    pathology = found("pathology_effects")
+    assert dict(pathology["tissue", "category"].rows()) == analyses.PLANTED_CATEGORIES
+    assert pathology["effect_years"].is_between(4, 9).all()
+    assert (found("telomere_effects")["effect_sd"] < 0).sum() == 4
+    assert set(found("factor_effects", 0.05)["factor"]) == {"MHRNLFLR"}
+    assert set(found("variance_explained")["factor"]) >= {"age"}
+    assert (found("methylation_agreement")["r"] > 0.5).sum() == 4
+    assert set(found("methylation_outcomes")["clock"]) == {"histology", "synthetic"}
+    assert (found("burden_effects")["effect_years"] > 0).any()
+    assert (table(plan.folder, "gap_correlations")["r"] > 0).all()
+    sets = found("gene_set_enrichment").filter(target="gap_adj")
+    assert set(sets["gene_set", "direction"].rows()) == {
+        ("APPARENT_AGE_UP", "up"),
+        ("APPARENT_AGE_DOWN", "down"),
+    }
+    rising = pl.col("gene").is_in(expression.GENE_SETS["APPARENT_AGE_UP"])
+    slopes = table(plan.folder, "gene_effects").filter(rising, target="gap_adj")["effect_log"]
+    assert slopes.mean() == pytest.approx(expression.LOG_CHANGE_PER_YEAR, rel=0.2)
+
+
+def test_every_table_has_its_declared_columns_and_every_result_a_figure(plan):
+    workspace = open_workspace(plan.folder)
+    for step in (step for step in workspace.steps.values() if step.group == "analyses" and step.schema):
+        assert workspace.read_table(step.name).schema == step.schema, step.name
+        assert not step.stem or "<svg" in workspace.artifact(step).path(".svg").read_text()
+
+
+def test_a_changed_slide_redoes_its_tissue_and_reads_no_molecular_file_again(copy):
+    build_all(copy)
+    features = pl.read_parquet(copy / "inputs/features.parquet")
+    features.with_columns(pl.col("f0") + (pl.col("slide_id") == "DEMO-001-0226")).write_parquet(
+        copy / "inputs/features.parquet"
+    )
+    built = build_all(copy)
+    assert {key for name, key in built if name.endswith("_by_tissue")} == {"lung"}
+    assert not {"tissue_expression", "methylation_betas"} & {name for name, _ in built}
+
+
+def test_files_that_match_no_slide_give_empty_tables_that_say_so(copy):
+    for name in ("telomeres.csv", expression.SAMPLES_FILE):
+        path = copy / "inputs" / name
+        path.write_text(path.read_text().replace("DEMO-", "OTHER-"))
+    build_all(copy)
+    workspace = open_workspace(copy)
+    for name in ("telomere_effects", "gene_counts", "gene_set_enrichment", "biological_age_comparison"):
+        assert table(copy, name).is_empty()
+        assert "no ids match" in workspace.stamp(workspace.steps[name]).facts["notes"][0]
+
+
+def test_a_small_study_has_no_analyses_and_is_told_why(tmp_path):
+    workspace = open_workspace(feature_study(tmp_path / "study").folder)
+    assert not [step for step in workspace.steps.values() if step.group == "analyses"]
+    assert any("analysis.min_slides" in line for line in switched_off(workspace.study))
+
+
+def test_umap_keeps_like_slides_together(copy):
+    add_settings(copy, {"analysis": {"umap": True}})
+    build_all(copy, "slide_map,outlying_donors")
+    workspace = open_workspace(copy)
+    slides = workspace.read_table("slide_map").join(workspace.read_table("slides"), on="slide_id")
+    places, age = slides["umap_1", "umap_2"].to_numpy(), slides["age"].to_numpy()
+    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]
+    assert np.corrcoef(age, age[nearest])[0, 1] > 0.7
+    assert workspace.read_table("outlying_donors")["umap_1"].count() >= 5
+
+
+def test_gtex_calcified_arteries_and_atrophic_muscle_look_older(shared_data, tmp_path):
+    features = shared_data / "features/hisnuc_nuclear_features.csv"
+    create_study(tmp_path, shared_data / "gtex/GTEx Portal.csv", None, features, [])
+    add_settings(tmp_path, {"clock": {"permutations": 0}})
+    build_all(tmp_path, "pathology_effects")
+    effects = open_workspace(tmp_path).read_table("pathology_effects")
+    for tissue, category, cases, years in [
+        ("Artery - Tibial", "calcification", 196, 4),
+        ("Muscle - Skeletal", "atrophy", 107, 3.7),
+    ]:
+        (row,) = effects.filter(tissue=tissue, category=category).rows(named=True)
+        assert (row["n_cases"], row["age_kind"]) == (cases, "bracket_midpoint")
+        assert row["effect_years"] == pytest.approx(years, abs=0.3)
+        assert row["q"] < 1e-6
+
+
+def test_a_bare_table_with_odd_names_and_a_small_tissue(tmp_path):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 80, 140).round()
+    slides = pl.DataFrame(
+        {
+            "slide_id": [f"s{at}" for at in range(140)],
+            "donor_id": [f"d{at}" for at in range(140)],
+            "tissue": ["=$\\frac{/ ^.*$"] * 120 + ["Small"] * 20,
+            "age": age,
+            "pathology_categories": rng.choice(["^Fibrosis$; 50% (edema)", "^fibrosis$ ", ""], 140),
+        }
+    )
+    slides.write_csv(tmp_path / "slides.csv")
+    slides.select("slide_id", a=age + rng.normal(0, 9, 140), b=rng.normal(size=140)).write_csv(
+        tmp_path / "f.csv"
+    )
+    create_study(tmp_path / "study", tmp_path / "slides.csv", None, tmp_path / "f.csv", [])
+    build_all(tmp_path / "study")
+    effects = table(tmp_path / "study", "pathology_effects")
+    assert effects["category", "n"].rows() == [("50% (edema)", 120), ("^fibrosis$", 120)]
+    assert table(tmp_path / "study", "variance_explained")["factor"].to_list() == ["age"]
