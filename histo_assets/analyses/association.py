@@ -110,8 +110,7 @@ def _averager(rows: np.ndarray, donors: np.ndarray) -> Callable[[np.ndarray], np
         sums = values[rows[firsts]].astype(np.float64, copy=False)
         for at in repeats:
             sums[index[at]] += values[rows[at]]
-        sums[counts > 1] /= counts[counts > 1, None]
-        return sums
+        return (sums.T / counts).T if len(repeats) else sums
 
     return average
 

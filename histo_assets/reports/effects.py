@@ -82,6 +82,8 @@ def heatmap(
     is_signed: bool = True,
 ) -> None:
     """Rows in order of first appearance, columns sorted. A grey cell was not tested."""
+    from matplotlib.colors import Normalize, PowerNorm
+
     rows, columns = effects[row].unique(maintain_order=True).to_list(), sorted(effects[column].unique())
     y = effects[row].replace_strict(rows, range(len(rows))).to_numpy()
     x = effects[column].replace_strict(columns, range(len(columns))).to_numpy()
@@ -92,8 +94,8 @@ def heatmap(
     image = axes.imshow(
         cells,
         cmap=DIVERGING if is_signed else SEQUENTIAL,
-        vmin=-limit if is_signed else 0,
-        vmax=limit,
+        # On a root scale, small shares stay visible beside age's.
+        norm=Normalize(-limit, limit) if is_signed else PowerNorm(0.5, 0, limit, clip=True),
         aspect="auto",
         interpolation="none",
     )

@@ -135,7 +135,7 @@ def draw_methylation_outcomes(path: Path, effects: pl.DataFrame) -> None:
             axes.hlines(y, own["low_sd"], own["high_sd"], color=PALETTE[at], linewidth=1)
             axes.scatter(own["effect_sd"], y, s=10, color=PALETTE[at], label=short(clock))
         axes.axvline(0, color=GREY, linewidth=0.6)
-        axes.set_yticks(range(len(pairs)), [short(pair, 60) for pair in pairs])
+        axes.set_yticks(range(len(pairs)), [short(pair.replace("_", " "), 60) for pair in pairs])
         axes.set(xlabel="Effect (SD of the clock's gap)", ylim=(len(pairs) - 0.5, -0.5))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 

@@ -1,5 +1,6 @@
 """Figures of how slides, donors and tissues relate to each other."""
 
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from histo_assets.reports.style import GREY, PALETTE, SEQUENTIAL
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_TURNS = 8
 _MAP_PANELS = {
     "organ": "Organ",
     "age": "Age (years)",
@@ -97,12 +99,14 @@ def _scatter(
         return
     groups = points.with_columns(pl.col(colour).fill_null("unknown")).sort(colour).partition_by(colour)
     colours, markers = (*PALETTE, GREY), "o^sDv"
-    for at, own in enumerate(groups):
+    # In turns, or the last group drawn would hide the others.
+    for turn, (at, own) in product(range(_TURNS), enumerate(groups)):
         look: dict = {
             "color": colours[at % len(colours)],
             "marker": markers[at // len(colours) % len(markers)],
         }
-        axes.scatter(own[f"{space}_1"], own[f"{space}_2"], label=short(own[colour][0], 28), **look, **style)
+        x, y = (own[f"{space}_{axis}"].to_numpy()[turn::_TURNS] for axis in (1, 2))
+        axes.scatter(x, y, label=None if turn else short(own[colour][0], 28), **look, **style)
     if has_key:
         scale = (20 / style["s"]) ** 0.5
         axes.legend(

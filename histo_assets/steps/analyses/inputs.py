@@ -75,7 +75,8 @@ def _survey(study: Study) -> _Survey:
     survey = _Survey(
         metadata["pathology_categories"].count() > 0, metadata["tissue"].unique_counts().to_list()
     )
-    write_text(memo, json.dumps([version, survey]))
+    with suppress(OSError):
+        write_text(memo, json.dumps([version, survey]))
     return survey
 
 
