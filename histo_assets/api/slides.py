@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -67,8 +67,8 @@ def embed_slides(
         tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
         with ExitStack() as stack:
             drafts = [stack.enter_context(atomic(tile_folder / f"{slide_id}.h5"))] if tile_folder else None
-            (embedding,) = embed_tiles(slide, capped(tiles, max_tiles, seed), tiling, [encoder], drafts)
-        return replace(embedding, facts=embedding.facts | cap_facts(max_tiles, seed))
+            sample, facts = capped(tiles, max_tiles, seed), cap_facts(max_tiles, seed)
+            return embed_tiles(slide, sample, tiling, [encoder], drafts, facts)[0]
 
     embeddings, failures = for_each_slide(files, embed)
     return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)
