@@ -7,7 +7,7 @@ import polars as pl
 
 from histo_assets.sources.metadata import HEADER_KEYS
 from histo_assets.sources.spelling import header_key, unify
-from histo_assets.sources.tables import read_table
+from histo_assets.sources.tables import Table, read_table
 
 WHOLE_BLOOD = "Whole Blood"
 SAMPLES_SCHEMA: dict[str, pl.DataType] = {
@@ -30,9 +30,7 @@ def read_samples(path: Path, tissues: Iterable[str] = ()) -> pl.DataFrame:
     sample, tissue = table.find(SAMPLE_KEYS), table.find(_TISSUE_KEYS)
     if sample is None or tissue is None:
         raise table.missing_columns(["sample_id" if sample is None else "tissue"])
-    ids = table.text(sample)
-    table.refuse(ids.is_null(), sample, "the sample id is empty. Fill it in or delete the row.")
-    table.refuse_repeats(ids, sample, "sample")
+    ids = read_sample_ids(table, sample)
     if (donor := table.find(HEADER_KEYS["donor_id"])) is not None:
         donors = unify(table.values(donor))
         table.refuse(donors.is_null(), donor, "the donor id is empty. Fill it in or delete the row.")
@@ -46,3 +44,10 @@ def read_samples(path: Path, tissues: Iterable[str] = ()) -> pl.DataFrame:
     return pl.DataFrame(
         {"sample_id": ids, "donor_id": donors, "tissue": names.replace(respelt)}, schema=SAMPLES_SCHEMA
     ).drop_nulls()
+
+
+def read_sample_ids(table: Table, column: int) -> pl.Series:
+    ids = table.text(column)
+    table.refuse(ids.is_null(), column, "the sample id is empty. Fill it in or delete the row.")
+    table.refuse_repeats(ids, column, "sample")
+    return ids
