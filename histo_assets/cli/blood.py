@@ -1,5 +1,123 @@
 """Commands for blood models."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from histo_assets.cli.output import exit_on_failures, print_lines, print_table
+from histo_assets.cli.standalone import _check_output
+from histo_assets.errors import HistoError, first_few
 
 app = typer.Typer(help="Estimate tissue age gaps from blood.", no_args_is_help=True)
+
+Models = Annotated[Path, Option(help="A folder of .blood files, such as a study's results/blood/models.")]
+Coverage = Annotated[float, Option(help="The least share of a model's genes that the counts must have.")]
+
+_FAR_FROM_TRAINING = 2
+
+
+@app.command()
+def score(
+    counts: Annotated[Path, Argument(help="Raw gene counts of whole blood: GCT, CSV, TSV or h5ad.")],
+    models: Models,
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    metadata: Annotated[Path | None, Option(help="A table of sample_id and age.")] = None,
+    age: Annotated[float | None, Option(help="The age in years, if the samples are of one person.")] = None,
+    min_gene_coverage: Coverage = 0.8,
+) -> None:
+    """Predict each tissue's age gap from blood."""
+    import polars as pl
+
+    from histo_assets.analyses.blood.model import load_models
+    from histo_assets.analyses.blood.scoring import OK
+    from histo_assets.analyses.blood.settings import DiseaseSettings
+    from histo_assets.api.blood import null_notes, score_file
+    from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.sources.case_control import read_sample_ages
+    from histo_assets.sources.donors import MAX_AGE
+    from histo_assets.store.exports import write_csv
+
+    if age is not None and (metadata or not 0 <= age <= MAX_AGE):
+        raise HistoError(f"--age takes years from 0 to {MAX_AGE}, and cannot go with --metadata.")
+    settings = DiseaseSettings.checked({"min_gene_coverage": min_gene_coverage})
+    loaded = load_models(models)
+    _check_output(out, ".csv", [counts, *filter(None, [metadata])])
+    ages = read_sample_ages(metadata) if metadata else {}
+    scores = score_file(counts, loaded, ages if age is None else age, settings.min_gene_coverage)
+    write_csv(scores, out)
+
+    def samples(condition: pl.Expr) -> list[str]:
+        return scores.filter(condition)["sample_id"].unique(maintain_order=True).to_list()
+
+    print_table(scores.select("sample_id", "tissue", pl.col("blood_gap").round(1), "beats_null"), max_rows=40)
+    typer.echo(
+        f"Gene coverage: at least {scores['gene_coverage'].to_numpy().min():.1%} of each model's genes."
+    )
+    print_lines(null_notes(scores, "tissue"))
+    if ageless := samples(~pl.col("is_age_adjusted")):
+        typer.echo(f"Age is not removed, so the gap may partly reflect age itself, for: {first_few(ageless)}")
+    if far := samples((pl.col("expression_distance") > _FAR_FROM_TRAINING) & (pl.col("status") == OK)):
+        typer.echo(f"Unlike the training blood, so compare only with samples made alike: {first_few(far)}")
+    if caveat := age_caveat("+".join(scores["age_kind"].unique())):
+        typer.echo(f"In these models' training: {caveat}")
+    typer.echo(f"Wrote {out}.")
+    exit_on_failures(dict.fromkeys(samples(pl.col("status") != OK), "too few reads, or not raw counts"))
+
+
+@app.command()
+def validate(
+    counts: Annotated[Path, Argument(help="Raw gene counts with --samples; without, an ARCHS4 file.")],
+    models: Models,
+    out: Annotated[Path, Option(help="A folder for the tables and figures.")],
+    samples: Annotated[
+        Path | None, Option(help="A table of sample_id and disease; optionally series, age and subject_id.")
+    ] = None,
+    labels: Annotated[Path | None, Option(help="An edited copy of `histo blood labels`, for ARCHS4.")] = None,
+    threshold_years: Annotated[float, Option(help="A gap above this is a positive call.")] = 1.0,
+    min_gene_coverage: Coverage = 0.8,
+) -> None:
+    """Compare organ gaps between people with a disease and controls."""
+    import polars as pl
+
+    from histo_assets.analyses.blood.disease import disease_effects, series_effects
+    from histo_assets.analyses.blood.model import load_models
+    from histo_assets.analyses.blood.settings import BloodSettings
+    from histo_assets.api.blood import control_notes, disease_gaps, disease_manifest, null_notes
+    from histo_assets.reports.blood_disease import draw_heatmap, draw_volcano
+    from histo_assets.store.exports import write_csv
+
+    files = (
+        {"case_control_counts": counts, "case_control_samples": samples} if samples else {"archs4": counts}
+    )
+    options = {"threshold_years": threshold_years, "min_gene_coverage": min_gene_coverage}
+    settings = BloodSettings.checked({**files, **options, "archs4_labels": labels})
+    loaded = load_models(models)
+    paths = {name: out / f"disease_{name}.csv" for name in ("samples", "gaps", "series", "effects")}
+    for path in paths.values():
+        _check_output(path, ".csv", [counts, *filter(None, [samples])])
+    manifest, notes = disease_manifest(settings)
+    write_csv(manifest, paths["samples"])
+    gaps, gap_notes = disease_gaps(manifest, loaded, settings)
+    effects = disease_effects(gaps, threshold_years)
+    write_csv(gaps, paths["gaps"])
+    write_csv(series_effects(gaps, threshold_years), paths["series"])
+    write_csv(effects, paths["effects"])
+    print_lines(notes + gap_notes)
+    if effects.is_empty():
+        raise HistoError(f"No sample with a disease could be scored. See {paths['samples']}.")
+    draw_heatmap(effects, out / "heatmap.svg")
+    draw_volcano(effects, out / "volcano.svg")
+    numbers = pl.col("effect_years", "q", "auroc", "ppv", "prevalence").round_sig_figs(2)
+    print_table(effects.sort("p", nulls_last=True).select("disease", "organ", numbers, "beats_null").head(20))
+    print_lines(control_notes(effects) + null_notes(effects, "organ"))
+    typer.echo(f"Wrote four tables, heatmap.svg and volcano.svg to {out}.")
+
+
+@app.command("labels")
+def print_labels() -> None:
+    """Print the model-labelled rules that choose and label ARCHS4 samples, to save and edit."""
+    from histo_assets.sources.archs4_labels import DEFAULT_LABELS
+
+    typer.echo(DEFAULT_LABELS.read_text(encoding="utf-8"), nl=False)
