@@ -80,15 +80,15 @@ def fit_blood(expression: Expression, rows: pl.DataFrame, settings: FitSettings)
     squared = np.square(errors).mean(axis=0)
     p = metrics.permutation_p(squared[0], squared[1:])
     accuracy = metrics.accuracy(gap, predicted[:, 0], np.arange(len(gap)), settings.seed)
-    # R2 above zero also means beating the guess of zero, whose error is at least the variance.
-    beats_null = p < SIGNIFICANCE and accuracy["r2"] > 0
+    zero_mae = float(np.abs(gap).mean())
+    beats_null = p < SIGNIFICANCE and accuracy["r2"] > 0 and accuracy["mae_years"] < zero_mae
     summary: dict[str, Any] = {
         "tissue": rows["tissue"][0],
         "n_donors": len(rows),
         "n_genes": len(used),
         "beats_null": beats_null,
         **{name: value for name, value in accuracy.items() if name in METRICS_SCHEMA},
-        "zero_mae_years": float(np.abs(gap).mean()),
+        "zero_mae_years": zero_mae,
         "null_mae_years": float(np.abs(errors[:, 1:]).mean()),
         "null_r2": float(1 - squared[1:].mean() / gap.var()),
         "permutation_p": p,

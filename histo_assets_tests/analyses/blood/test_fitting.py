@@ -9,6 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from histo_assets.analyses.blood.agreement import agreement
 from histo_assets.analyses.blood.expression import donor_expression
 from histo_assets.analyses.blood.fitting import fit_blood, fit_controls, gene_weights
 from histo_assets.analyses.blood.regression import ALPHAS, regress
@@ -121,3 +122,16 @@ def test_systemic_counts_each_tissue_once_and_needs_enough_of_them():
     assert skipped == ["C"]
     assert targets.filter(tissue="systemic")["tissue_gap"].to_list() == [5.0] * 20
     assert len(targets.filter(tissue="A")) == 21
+
+
+def test_agreement_that_comes_from_the_manner_of_death_is_shown_as_such():
+    rng, rows = np.random.default_rng(0), donors(n=200)[2]
+    is_slow = rng.random(200) < 0.5
+    gaps = rows.with_columns(
+        hardy_scale=np.where(is_slow, "Slow death", "Ventilator case"),
+        tissue_gap=rng.normal(4 * is_slow),
+        gap_adj=rng.normal(4 * is_slow),
+    )
+    found = agreement(gaps).row(0, named=True)
+    assert found["unadjusted_r"] > 0.7
+    assert abs(found["r"]) < 0.15
