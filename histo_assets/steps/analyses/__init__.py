@@ -22,17 +22,17 @@ def steps(study: Study) -> list[Step]:
 def switched_off(study: Study) -> list[str]:
     """For `histo status`: which file or setting would switch on what."""
     if not count_large_tissues(study):
-        return [f"Analyses: a tissue with {study.analysis.min_slides} slides, or a lower analysis.min_slides"]
+        return [
+            f"Off: analyses. No tissue has {study.analysis.min_slides} slides; lower analysis.min_slides."
+        ]
+    inputs = study.inputs
     switches = {
-        "Pathology: a pathology_categories column in the metadata table": has_pathology(study),
-        "Donor factors and comorbidity: inputs.dbgap_phenotypes": study.inputs.dbgap_phenotypes,
-        "Telomeres: inputs.telomeres": study.inputs.telomeres,
-        "Methylation: inputs.methylation and analysis.methylation_clocks or pyaging_clocks": has_methylation(
-            study
-        ),
-        "Gene expression: inputs.counts": study.inputs.counts,
-        "Enrichment and signatures: inputs.counts, with analysis.gene_sets": study.inputs.counts
-        and has_gene_sets(study),
-        "UMAP of slides and of outlying donors: analysis.umap = true": study.analysis.umap,
+        "pathology. Add a pathology_categories column to the metadata table": has_pathology(study),
+        "donor factors and comorbidity. Set inputs.dbgap_phenotypes": inputs.dbgap_phenotypes,
+        "telomeres. Set inputs.telomeres": inputs.telomeres,
+        "methylation. Set inputs.methylation and analysis.methylation_clocks": has_methylation(study),
+        "gene expression. Set inputs.counts": inputs.counts,
+        "gene sets. Set inputs.counts and analysis.gene_sets": inputs.counts and has_gene_sets(study),
+        "UMAP of slides and outlying donors. Set analysis.umap = true": study.analysis.umap,
     }
-    return [line for line, is_on in switches.items() if not is_on]
+    return [f"Off: {line}." for line, is_on in switches.items() if not is_on]
