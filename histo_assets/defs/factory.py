@@ -22,6 +22,4 @@ def build_definitions(folder: Path) -> dg.Definitions:
         resources={"study": StudyResource(folder=str(study.folder))},
         # Steps spread over the cores by themselves, and a process for each would only add start-up time.
         executor=dg.in_process_executor,
-        # The UI shows every event; the terminal needs only the warnings.
-        loggers={"console": dg.colored_console_logger.configured({"log_level": "WARNING"})},
     )

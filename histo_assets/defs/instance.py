@@ -18,6 +18,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+python_logs:
+  # For the terminal. The UI shows every event regardless.
+  python_log_level: WARNING
 concurrency:
   runs:
     # More writers than this make SQLite's event log lock up.

@@ -1,0 +1,58 @@
+"""A real Dagster webserver and daemon, and a real browser, on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+from playwright.sync_api import sync_playwright
+
+from histo_assets_tests.conftest import require
+from histo_assets_tests.support import HISTO
+
+
+def wait_for(condition, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(1)
+    return result
+
+
+@contextmanager
+def dagster_ui(study):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def is_up():
+        assert server.poll() is None, "histo ui stopped"
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    server = subprocess.Popen([HISTO, "ui", study, "--port", str(port)], start_new_session=True)
+    try:
+        wait_for(is_up, "the webserver")
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+@contextmanager
+def browser_page():
+    chromium = shutil.which("chromium")
+    require(chromium, "needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1600, "height": 1100})
+        page.set_default_timeout(90_000)
+        page.route(lambda url: not url.startswith(("http://127.0.0.1", "file:")), lambda route: route.abort())
+        yield page
+        browser.close()

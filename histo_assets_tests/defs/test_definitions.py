@@ -1,0 +1,67 @@
+import dagster as dg
+
+from histo_assets.defs.factory import build_definitions
+from histo_assets.defs.resources import StudyResource
+from histo_assets.defs.running import run_study
+from histo_assets.demo.study import add_settings
+from histo_assets.steps.creation import create_study
+from histo_assets_tests.support import feature_study
+
+
+def slide_study(folder):
+    (folder / "slides").mkdir()
+    (folder / "slides.csv").write_text("slide_id,donor_id,tissue,age\na,1,Lung,50\n")
+    create_study(folder, folder / "slides.csv", folder / "slides")
+    return folder
+
+
+def tick(defs, name, instance, study, cursor=None):
+    context = dg.build_sensor_context(
+        instance, cursor, definitions=defs, resources={"study": StudyResource(folder=str(study))}
+    )
+    return defs.resolve_sensor_def(name).evaluate_tick(context)
+
+
+def test_the_asset_graph(tmp_path):
+    add_settings(slide_study(tmp_path), {"embedding": {"encoders": ["convnext_base", "resnet18.a1_in1k"]}})
+    defs = build_definitions(tmp_path)
+    dg.Definitions.validate_loadable(defs)
+    graph = defs.resolve_asset_graph()
+    nodes = {node.key.to_user_string(): node for node in graph.asset_nodes}
+
+    def parents(name):
+        return {key.to_user_string() for key in nodes[name].parent_keys}
+
+    assert parents("features/resnet18_a1_in1k") == parents("features/convnext_base") == {"slide_tiles"}
+    assert parents("clock") == {"slide_features/convnext_base"}
+    assert parents("donors") == {"stg_slides", "stg_dbgap_donors", "stg_open_phenotypes"}
+    assert {key.name for key in nodes["slides"].check_keys} == {"unique_slide_id", "donor_id_in_donors"}
+    assert [nodes[name].partitions_def.name for name in ("slide_mask", "age_gaps")] == ["slide", "tissue"]
+    stages = ("slide_mask", "slide_tiles", "features/convnext_base")
+    assert len({nodes[name].backfill_policy.max_partitions_per_run for name in stages}) == 3
+    assert all(node.description and node.code_version for node in nodes.values())
+
+
+def test_the_sensor_registers_new_slides_and_forgets_removed_ones(tmp_path):
+    defs = build_definitions(slide_study(tmp_path))
+    for name in ("a.svs", "no row.ndpi", "notes.txt"):
+        (tmp_path / "slides" / name).touch()
+    with dg.instance_for_test() as instance:
+        instance.add_dynamic_partitions("slide", ["gone"])
+        added, deleted = tick(defs, "register_slides", instance, tmp_path).dynamic_partitions_requests
+    assert [key[:6] for key in added.partition_keys] == ["a", "no-row"]
+    assert deleted.partition_keys == ["gone"]
+
+
+def test_the_sensor_asks_for_stale_work_only_and_never_loops(tmp_path):
+    feature_study(study := tmp_path / "study", n_donors=15)
+    assert not run_study(study).failed
+    defs = build_definitions(study)
+    with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance:
+        assert not tick(defs, "update_results", instance, study).run_requests
+        (study / "artifacts" / "clock" / "lung.clock").unlink()
+        result = tick(defs, "update_results", instance, study)
+        (request,) = result.run_requests
+        assert request.asset_selection == [dg.AssetKey("clock")]
+        assert {value for name, value in request.tags.items() if "range" in name} == {"lung"}
+        assert "died" in tick(defs, "update_results", instance, study, result.cursor).skip_message
