@@ -35,7 +35,6 @@ def test_a_backfill_from_the_browser_survives_a_corrupt_slide_and_ends_in_clocks
         page.get_by_text("slide_tiles").first.wait_for()
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
-        page.screenshot(path="/tmp/s4.png")
         page.get_by_role("dialog").get_by_role("button", name="Launch").click()
         wait_for(instance.get_backfills, "the backfill", seconds=60)
         page.goto("about:blank")
@@ -49,8 +48,8 @@ def test_a_backfill_from_the_browser_survives_a_corrupt_slide_and_ends_in_clocks
             "muscle-skeletal",
         }
         page.goto(f"{url}/assets/slide_mask?view=partitions&partition={BAD}")
+        page.get_by_role("button", name="View all historical events").click()
         page.get_by_text("truncated").first.wait_for()
-        page.screenshot(path="/tmp/s5.png")
 
     assert pl.read_csv(metrics)["n_slides"].to_list() == [11, 10, 11]
     assert f"slide_mask {BAD}: truncated" in histo("status", study).stdout
