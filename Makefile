@@ -21,8 +21,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# Two test processes share the cores, so idle library threads must sleep, not spin.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from histo_assets.cli.output import exit_on_failures, print_lines, print_table
-from histo_assets.cli.standalone import _check_output
+from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_table
 from histo_assets.errors import HistoError, first_few
 
 app = typer.Typer(help="Estimate tissue age gaps from blood.", no_args_is_help=True)
@@ -43,7 +42,7 @@ def score(
         raise HistoError(f"--age takes years from 0 to {MAX_AGE}, and cannot go with --metadata.")
     settings = DiseaseSettings.checked({"min_gene_coverage": min_gene_coverage})
     loaded = load_models(models)
-    _check_output(out, ".csv", [counts, *filter(None, [metadata])])
+    check_output(out, ".csv", [counts, *filter(None, [metadata])])
     ages = read_sample_ages(metadata) if metadata else {}
     scores = score_file(counts, loaded, ages if age is None else age, settings.min_gene_coverage)
     write_csv(scores, out)
@@ -96,7 +95,7 @@ def validate(
     loaded = load_models(models)
     paths = {name: out / f"disease_{name}.csv" for name in ("samples", "gaps", "series", "effects")}
     for path in paths.values():
-        _check_output(path, ".csv", [counts, *filter(None, [samples])])
+        check_output(path, ".csv", [counts, *filter(None, [samples])])
     manifest, notes = disease_manifest(settings)
     write_csv(manifest, paths["samples"])
     gaps, gap_notes = disease_gaps(manifest, loaded, settings)

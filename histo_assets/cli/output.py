@@ -1,14 +1,30 @@
-"""Tables and messages for the terminal. Users' text is never read as markup."""
+"""What commands print and where they write. Users' text is never read as markup."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
+
+from histo_assets.errors import HistoError
 
 if TYPE_CHECKING:
     import polars as pl
 
 _MAX_FAILURES_SHOWN = 50
+
+
+def check_output(out: Path, suffix: str, inputs: list[Path]) -> None:
+    """Before the work, so that hours are not lost to a slip in the last argument."""
+    from histo_assets.store.atomic import draft_path
+
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise HistoError(f"--out must name a {suffix} file, not {out}.")
+    if out.resolve() in {path.resolve() for path in inputs}:
+        raise HistoError(f"{out} is one of the inputs; it would be overwritten.")
+    probe = draft_path(out)
+    probe.touch()
+    probe.unlink()
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from histo_assets.cli.output import exit_on_failures, print_lines, print_metrics, print_table
+from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_metrics, print_table
 from histo_assets.errors import HistoError
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def embed(
     from histo_assets.store.features import write_h5ad
 
     files, tiling = find_slides(slides, mpp), _tiling(widths, mask, colour)
-    _check_output(out, ".h5ad", slides)
+    check_output(out, ".h5ad", slides)
     model = open_encoder(resolve(encoder), device, precision)
     embedded = embed_slides(files, tiling, model, tile_features, max_tiles, seed)
     if features := embedded.features:
@@ -109,7 +109,7 @@ def fit(
     options = {"alpha": alpha, "scaling": scaling, "folds": folds, "permutations": permutations, "seed": seed}
     settings = ClockSettings.checked(options | {"covariates": _items(covariates), "regressor": regressor})
     for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
-        _check_output(out / name, ".csv", [features, metadata])
+        check_output(out / name, ".csv", [features, metadata])
     table = read_metadata(metadata)
     # Rare tissues matter only to the analyses of a study, so here they get their clocks.
     exclusions = Exclusions(slides=Exclusions.known_for(table).slides)
@@ -159,7 +159,7 @@ def score(
     from histo_assets.store.exports import write_csv
 
     loaded = load_clock(clock)
-    _check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
+    check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
     if recalibrate and not metadata:
         raise HistoError("--recalibrate needs --metadata, with ages.")
     table = read_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
@@ -193,16 +193,3 @@ def _tiling(widths: str, mask: str, colour: str = "stored") -> "Tiling":
     from histo_assets.recipe import Tiling
 
     return Tiling.checked({"widths": _items(widths), "mask": mask, "colour": colour})
-
-
-def _check_output(out: Path, suffix: str, inputs: list[Path]) -> None:
-    """Before the work, so that hours are not lost to a slip in the last argument."""
-    from histo_assets.store.atomic import draft_path
-
-    if out.suffix.lower() != suffix or out.is_dir():
-        raise HistoError(f"--out must name a {suffix} file, not {out}.")
-    if out.resolve() in {path.resolve() for path in inputs}:
-        raise HistoError(f"{out} is one of the inputs; it would be overwritten.")
-    probe = draft_path(out)
-    probe.touch()
-    probe.unlink()

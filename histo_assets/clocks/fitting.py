@@ -1,5 +1,6 @@
 """Fit one tissue's clock, with nested donor-grouped cross-validation and a shuffled-age null."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -157,8 +158,15 @@ class Learner:
         self, design: np.ndarray, targets: np.ndarray, donors: np.ndarray, folds: np.ndarray
     ) -> np.ndarray:
         predicted = np.empty_like(targets)
-        for train, test in splits(folds):
+
+        def fill(masks: tuple[np.ndarray, np.ndarray]) -> None:
+            train, test = masks
             predicted[test] = self.fit(design[train], targets[train], donors[train]).predict(design[test])
+
+        # An eigendecomposition gains little from a second core, but folds side by side do.
+        n_threads = min(usable_cores(), self.settings.folds) if self.settings.regressor == "ridge" else 1
+        with threadpool_limits(usable_cores() // n_threads), ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(fill, splits(folds)))
         return predicted
 
 

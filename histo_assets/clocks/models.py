@@ -5,12 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from histo_assets.clocks.ridge import LinearModel
-
-
-def standardised(features: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """A missing covariate takes the training mean."""
-    return np.nan_to_num((features - center) / scale)
+from histo_assets.clocks.ridge import LinearModel, standardised
 
 
 @dataclass(frozen=True)

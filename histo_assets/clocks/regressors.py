@@ -13,8 +13,8 @@ from sklearn.kernel_approximation import RBFSampler
 from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPRegressor
 
-from histo_assets.clocks.models import FourierModel, LogLinearModel, Model, Perceptron, Trees, standardised
-from histo_assets.clocks.ridge import LinearModel, _scaler
+from histo_assets.clocks.models import FourierModel, LogLinearModel, Model, Perceptron, Trees
+from histo_assets.clocks.ridge import LinearModel, fit_scaler, standardised
 from histo_assets.clocks.settings import ClockSettings, Regressor
 from histo_assets.environment import usable_cores
 from histo_assets.errors import import_extra
@@ -62,7 +62,7 @@ class _Training:
 def fit_regressor(
     features: np.ndarray, age: np.ndarray, donors: np.ndarray, settings: ClockSettings, n_covariates: int = 0
 ) -> Model:
-    center, scale = _scaler(features, settings.scaling, n_covariates)
+    center, scale = fit_scaler(features, settings.scaling, n_covariates)
     training = _Training(center, scale, standardised(features, center, scale), age, donors, settings.seed)
     with warnings.catch_warnings():
         # The limits on iterations are part of each method, and held-out donors judge the outcome.

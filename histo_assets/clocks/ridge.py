@@ -27,7 +27,7 @@ class LinearModel:
     alpha: np.ndarray
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return _scaled(features, self.center, self.scale) @ self.weights + self.intercept
+        return standardised(features, self.center, self.scale) @ self.weights + self.intercept
 
 
 def alpha_grid(n_slides: int, scaling: Scaling) -> np.ndarray:
@@ -50,21 +50,21 @@ def fit_ridge(
 
     The last `n_covariates` features are scaled by their plain SD, and take their mean where missing.
     """
-    center, scale = _scaler(features, scaling, n_covariates)
-    design = _scaled(features, center, scale)
+    center, scale = fit_scaler(features, scaling, n_covariates)
+    design = standardised(features, center, scale)
     intercept = targets.mean(axis=0)
     centred = targets - intercept
     basis, spectrum = _left_spectrum(design)
     projected = basis.T @ centred
     if len(alphas) > 1:
-        alpha = alphas[_held_out_errors(basis, spectrum, centred, projected, groups, alphas).argmin(axis=0)]
+        alpha = alphas[held_out_errors(basis, spectrum, centred, projected, groups, alphas).argmin(axis=0)]
     else:
         alpha = np.repeat(alphas, targets.shape[1])
     weights = design.T @ (basis @ (projected / (spectrum[:, None] + alpha)))
     return LinearModel(center, scale, weights, intercept, alpha)
 
 
-def _scaler(features: np.ndarray, scaling: Scaling, n_covariates: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_scaler(features: np.ndarray, scaling: Scaling, n_covariates: int) -> tuple[np.ndarray, np.ndarray]:
     n_image = features.shape[1] - n_covariates
     image, covariates = features[:, :n_image], np.ma.masked_invalid(features[:, n_image:])
     center = np.concatenate([image.mean(axis=0), np.ma.filled(covariates.mean(axis=0), 0)])
@@ -75,7 +75,8 @@ def _scaler(features: np.ndarray, scaling: Scaling, n_covariates: int) -> tuple[
     return center, np.where(is_constant, np.maximum(1.0, np.abs(center)), scale)
 
 
-def _scaled(features: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def standardised(features: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A missing covariate takes the training mean."""
     scaled = features - center
     scaled /= scale
     scaled[np.isnan(scaled)] = 0
@@ -91,7 +92,7 @@ def _left_spectrum(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (vectors if is_wide else design @ (vectors / np.sqrt(spectrum))), spectrum
 
 
-def _held_out_errors(
+def held_out_errors(
     basis: np.ndarray,
     spectrum: np.ndarray,
     centred: np.ndarray,

@@ -6,7 +6,7 @@ import numpy as np
 
 from histo_assets.analyses.association import orthonormal_basis, residuals
 from histo_assets.analyses.blood.settings import FitSettings
-from histo_assets.clocks.ridge import _held_out_errors
+from histo_assets.clocks.ridge import held_out_errors
 from histo_assets.errors import HistoError
 
 ALPHAS = np.logspace(-1, 7, 20)
@@ -66,7 +66,7 @@ def regress(
     centred = targets - intercept
     projected = basis.T @ centred
     if settings.alpha is None:
-        errors = _held_out_errors(basis, spectrum, centred, projected, np.arange(len(age)), ALPHAS)
+        errors = held_out_errors(basis, spectrum, centred, projected, np.arange(len(age)), ALPHAS)
         alpha = ALPHAS[errors.argmin(axis=0)]
     else:
         alpha = np.full(targets.shape[1], settings.alpha)
