@@ -6,6 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from histo_assets.defs.factory import build_definitions
+from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.status import progress
 from histo_assets_tests.support import histo
 
 
@@ -109,3 +112,16 @@ def test_commands_refuse_what_would_lose_work(tmp_path):
     (tmp_path / "study.toml").write_text("# mine")
     assert "exists already" in histo("init", tmp_path, "--metadata", "x.csv", check=False).stderr
     assert (tmp_path / "study.toml").read_text() == "# mine"
+
+
+def test_the_full_demo_runs_every_asset_and_its_definitions_load(demo_copy):
+    histo("demo", demo_copy, "--full")
+    workspace = open_workspace(demo_copy)
+    table = progress(workspace)
+    assert table["fresh"].min() > 0
+    assert table.select("missing", "stale", "failed", "waiting").sum_horizontal().sum() == 0
+    assert {"cohort_scores", "pathology_effects", "gene_effects", "disease_effects"} <= set(
+        sql(demo_copy, "SHOW TABLES")["name"]
+    )
+    assert "Nothing was recomputed" in histo("run", demo_copy).stdout
+    dg.Definitions.validate_loadable(build_definitions(demo_copy))
