@@ -4,8 +4,8 @@ import ctypes
 import logging
 from functools import cache
 
-from histo_assets.encoders.registry import EncoderSpec
 from histo_assets.encoders.runtime import Encoder
+from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.environment import disable_telemetry
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Device, Precision
@@ -15,11 +15,7 @@ from histo_assets.recipe import Device, Precision
 def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precision = "auto") -> Encoder:
     """Kept for the life of the process, so that a model loads once for any number of slides."""
     disable_telemetry()
-    use_cuda = device != "cpu" and has_cuda()
-    if device == "cuda" and not use_cuda:
-        raise HistoError(
-            "CUDA was asked for, but torch sees no GPU. Check the driver, or use the device `auto`."
-        )
+    use_cuda = torch_device(device) == "cuda"
     if not use_cuda:
         from histo_assets.encoders.cpu import ConversionError, open_on_cpu
 
@@ -30,6 +26,16 @@ def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precisio
     from histo_assets.encoders.torch_runtime import open_with_torch
 
     return open_with_torch(spec, precision, "cuda" if use_cuda else "cpu")
+
+
+def torch_device(device: Device) -> str:
+    if device != "cpu" and has_cuda():
+        return "cuda"
+    if device == "cuda":
+        raise HistoError(
+            "CUDA was asked for, but torch sees no GPU. Check the driver, or use the device `auto`."
+        )
+    return "cpu"
 
 
 def has_cuda() -> bool:

@@ -8,9 +8,10 @@ import polars as pl
 import xxhash
 
 from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.errors import HistoError
 from histo_assets.sources.features import read_features
 from histo_assets.sources.matching import match, respell
-from histo_assets.steps.slides import encoder_keys
+from histo_assets.steps.encoders import encoder_keys
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.digests import digest
@@ -30,6 +31,12 @@ def tissue_names(workspace: Workspace) -> dict[str, str]:
     """By slug, the tissues that can have a clock."""
     stamp = workspace.stamp(workspace.steps[clock_features(workspace.study)])
     return stamp.facts.get("tissues", {}) if stamp and not stamp.error else {}
+
+
+def tissue_name(work: Work) -> str:
+    if (tissue := tissue_names(work.workspace).get(work.key)) is None:
+        raise HistoError("this tissue no longer has enough donors for a clock")
+    return tissue
 
 
 TISSUE = Scope("tissue", lambda workspace: list(tissue_names(workspace)))
@@ -57,9 +64,9 @@ def slide_feature_steps(study: Study) -> list[Step]:
     ]
 
 
-def read_slide_features(work: Work) -> SlideFeatures:
-    """The clocks' features, read once for all the tissues of a run."""
-    path = work.input(clock_features(work.workspace.study), ".h5ad")
+def read_slide_features(work: Work, step_name: str | None = None) -> SlideFeatures:
+    """The clocks' features, or those of the named step, read once for all the tissues of a run."""
+    path = work.input(step_name or clock_features(work.workspace.study), ".h5ad")
     return work.workspace.remember(path, lambda: read_h5ad(path))
 
 

@@ -1,11 +1,13 @@
 """Per-slide steps: mask, tiles, and features for each encoder."""
 
-import re
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from histo_assets.encoders.registry import resolve
+from histo_assets.encoders.settings import FINE_TUNED
+from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.steps.encoders import FINE_TUNING_STEP, encoder_keys, named_spec, opened, tile_feature_step
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
@@ -23,16 +25,10 @@ def _slides_in_use(workspace: Workspace) -> list[str]:
 SLIDE = Scope("slide", _slides_in_use, spare_keys=lambda workspace: list(workspace.slide_files))
 
 
-def encoder_keys(study: Study) -> dict[str, str]:
-    """Each encoder's name, by the form of it that Dagster allows in an asset key."""
-    return {re.sub(r"[^A-Za-z0-9_]", "_", name): name for name in study.embedding.encoders}
-
-
 def slide_steps(study: Study) -> list[Step]:
     if study.inputs.features:
         return []
     tiling = study.tiling
-    cap = study.embedding.max_tiles and [study.embedding.max_tiles, study.clock.seed]
     # With unequal batch sizes, a backfill gives each stage runs of its own and passes on only the slides
     # that succeeded. With equal ones, a bad slide would strand the rest of its batch.
     return [
@@ -42,7 +38,7 @@ def slide_steps(study: Study) -> list[Step]:
             "Tissue outlines and holes, as GeoJSON that QuPath opens.",
             build=_mask,
             scope=SLIDE,
-            settings=partial(_with_slide, tiling.mask),
+            settings=partial(with_slide, tiling.mask),
             batch_size=200,
         ),
         Step(
@@ -52,31 +48,46 @@ def slide_steps(study: Study) -> list[Step]:
             build=_tiles,
             scope=SLIDE,
             deps=("slide_mask",),
-            settings=partial(_with_slide, [tiling.stride, tiling.mpp]),
+            settings=partial(with_slide, [tiling.stride, tiling.mpp]),
             batch_size=250,
         ),
-        *(
-            Step(
-                f"features/{key}",
-                "slides",
-                f"{name} features of every tile at {', '.join(map(str, tiling.widths))} px, and their mean.",
-                build=_features,
-                scope=SLIDE,
-                deps=("slide_tiles",),
-                settings=partial(
-                    _with_slide, [tiling.model_dump(), cap, resolve(name).model_dump(mode="json")]
-                ),
-                batch_size=40,
-                shared_pass="features",
-                runs_a_model=True,
-                kinds=frozenset({"pytorch"}),
-            )
-            for key, name in encoder_keys(study).items()
-        ),
+        *(_feature_step(study, key, name) for key, name in encoder_keys(study).items()),
     ]
 
 
-def _with_slide(settings: object, workspace: Workspace, key: str) -> object:
+def _feature_step(study: Study, key: str, name: str) -> Step:
+    tiling = study.tiling
+    cap = study.embedding.max_tiles and [study.embedding.max_tiles, study.clock.seed]
+    spec = None if name == FINE_TUNED else named_spec(study, name)
+    step = Step(
+        f"features/{key}",
+        "slides",
+        f"{name} features of every tile at {', '.join(map(str, tiling.widths))} px, and their mean.",
+        build=_features,
+        scope=SLIDE,
+        deps=("slide_tiles",),
+        settings=partial(with_slide, [tiling.model_dump(), cap, spec and spec.model_dump(mode="json")]),
+        batch_size=40,
+        shared_pass="features",
+        runs_a_model=True,
+        kinds=frozenset({"pytorch"}),
+    )
+    if spec is None:
+        # A pass of its own, so that the other encoders need not wait for the training.
+        return replace(step, deps=(*step.deps, FINE_TUNING_STEP), shared_pass=None, batch_size=30)
+    if spec.tile_encoder:
+        return replace(
+            step,
+            description=f"The {name} vector of each slide, from the tile features of {spec.tile_encoder}.",
+            build=partial(_slide_vector, spec),
+            deps=(*step.deps, tile_feature_step(study, name)),
+            shared_pass=None,
+            batch_size=100,
+        )
+    return step
+
+
+def with_slide(settings: object, workspace: Workspace, key: str) -> object:
     slide = workspace.slide_files.get(key)
     return [settings, slide and workspace.file_digest(slide.path), slide and slide.mpp]
 
@@ -118,15 +129,12 @@ def _tiles(work: Work) -> None:
 
 def _features(*works: Work) -> None:
     from histo_assets.encoders.embedding import embed_tiles
-    from histo_assets.encoders.opening import open_encoder
     from histo_assets.slides.sampling import capped
     from histo_assets.slides.tiles import read_tiles
 
     study = works[0].workspace.study
     names = [encoder_keys(study)[work.step.name.removeprefix("features/")] for work in works]
-    encoders = [
-        open_encoder(resolve(name), study.embedding.device, study.embedding.precision) for name in names
-    ]
+    encoders = [opened(works[0].workspace, name) for name in names]
     tiles = capped(
         read_tiles(works[0].input("slide_tiles", ".h5")), study.embedding.max_tiles, study.clock.seed
     )
@@ -134,3 +142,12 @@ def _features(*works: Work) -> None:
         embeddings = embed_tiles(slide, tiles, study.tiling, encoders, [work.output(".h5") for work in works])
     for work, embedding in zip(works, embeddings, strict=True):
         work.facts |= embedding.facts
+
+
+def _slide_vector(spec: EncoderSpec, work: Work) -> None:
+    from histo_assets.encoders.slide_encoders import open_slide_encoder
+    from histo_assets.slides.tiles import read_tiles
+
+    tile_file, feature_file = (work.input(name, ".h5") for name in work.step.deps)
+    encoder = open_slide_encoder(spec, work.workspace.study.embedding.device)
+    work.facts |= encoder.embed(feature_file, read_tiles(tile_file), work.output(".h5")).facts

@@ -1,0 +1,82 @@
+"""Every encoder's clocks, side by side."""
+
+import polars as pl
+
+from histo_assets.clocks.paired import PAIRED_SCHEMA
+from histo_assets.steps.encoders import encoder_keys, encoder_spec
+from histo_assets.steps.slide_features import TISSUE, read_slide_features, tissue_name
+from histo_assets.steps.step import Step, Work
+from histo_assets.study import Study
+
+_RANKING = pl.Schema(
+    {"encoder" if name == "model" else name: kind for name, kind in PAIRED_SCHEMA.items()}
+    | {
+        "rank": pl.Int64,
+        "age_kind": pl.String,
+        "n_donors_tuned_on": pl.Int64,
+        "may_have_seen_gtex": pl.Boolean,
+    }
+)
+
+
+def leaderboard_steps(study: Study) -> list[Step]:
+    return [
+        Step(
+            "encoder_clocks",
+            "models",
+            "Each encoder's error in each tissue, on identical slides and folds, with paired intervals.",
+            build=_compare,
+            scope=TISSUE,
+            deps=tuple(f"slide_features/{key}" for key in encoder_keys(study)),
+            settings=lambda *_: study.clock.model_dump(exclude={"permutations"}),
+            table="encoder_clocks",
+            schema={"tissue": pl.String, **_RANKING},
+        ),
+        Step(
+            "encoder_leaderboard",
+            "models",
+            "The encoders ranked by their error over all tissues.",
+            build=_rank,
+            deps=("encoder_clocks",),
+            settings=lambda *_: study.clock.seed,
+            table="encoder_leaderboard",
+            schema=_RANKING,
+        ),
+    ]
+
+
+def _compare(work: Work) -> None:
+    from histo_assets.analyses.leaderboard import predictions_by_encoder
+
+    study, tissue = work.workspace.study, tissue_name(work)
+    features = {key: read_slide_features(work, f"slide_features/{key}") for key in encoder_keys(study)}
+    predictions = predictions_by_encoder(features, tissue, study.clock)
+    predictions.write_parquet(work.output(".predictions.parquet"))
+    work.write_table(_ranking(work, predictions).select(pl.lit(tissue).alias("tissue"), pl.all()))
+
+
+def _rank(work: Work) -> None:
+    from histo_assets.reports.leaderboard import draw_leaderboard
+
+    files = list(work.workspace.files("encoder_clocks", ".predictions.parquet").values())
+    ranking = _ranking(work, pl.read_parquet(files, glob=False, hive_partitioning=False))
+    work.write_table(ranking)
+    draw_leaderboard(ranking, work.workspace.read_table("encoder_clocks"), work.output(".svg"))
+    work.facts["mae_years"] = dict(ranking.select("encoder", "mae_years").rows())
+    work.facts["notes"] = [
+        f"Leaderboard: {encoder} was tuned, on organ labels, with {n:,} of the donors that it is scored on."
+        for encoder, n in ranking.select("encoder", "n_donors_tuned_on").rows()
+        if n
+    ]
+
+
+def _ranking(work: Work, predictions: pl.DataFrame) -> pl.DataFrame:
+    from histo_assets.analyses.leaderboard import rank_encoders
+
+    study, donors = work.workspace.study, set(predictions["donor_id"])
+    ranking = rank_encoders(predictions, study.clock.seed)
+    specs = [encoder_spec(work.workspace, encoder_keys(study)[key]) for key in ranking["encoder"]]
+    return ranking.with_columns(
+        n_donors_tuned_on=pl.Series([len(donors.intersection(spec.training_donors)) for spec in specs]),
+        may_have_seen_gtex=pl.Series([spec.may_have_seen_gtex for spec in specs]),
+    )

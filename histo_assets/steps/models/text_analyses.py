@@ -1,0 +1,165 @@
+"""Terms against age and age gaps, and one text model against another."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from histo_assets.analyses import text_terms
+from histo_assets.analyses.association import EFFECT_SCHEMA
+from histo_assets.clocks.cohorts import age_kind_of
+from histo_assets.encoders.settings import TextSettings
+from histo_assets.errors import HistoError
+from histo_assets.steps.encoders import asset_keys
+from histo_assets.steps.slide_features import TISSUE, tissue_name, tissue_names
+from histo_assets.steps.step import Step, Work
+from histo_assets.steps.workspace import Workspace
+from histo_assets.store.digests import digest
+from histo_assets.store.names import safe_key
+
+_EFFECTS = {"tissue": pl.String, "model": pl.String, **text_terms.TERM_EFFECTS_SCHEMA, "age_kind": pl.String}
+_AGE_AGREEMENT = pl.Schema(
+    {"tissue": pl.String, "n_slides": pl.Int64, "r": pl.Float64, "age_kind": pl.String}
+)
+
+
+def text_analysis_steps(settings: TextSettings) -> list[Step]:
+    step, models = partial(Step, group="text"), list(asset_keys(settings.models))
+    steps = [
+        step(
+            "text_effects",
+            description="Each term's change with age and with the age gap, in each tissue.",
+            build=partial(_effects, models),
+            scope=TISSUE,
+            deps=("text_scores", "cohort", "age_gaps"),
+            shares={"text_scores": _scores_share, "cohort": lambda *place: _tissue_rows(*place).rows()},
+            table="text_effects",
+            schema=_EFFECTS,
+        ),
+        step(
+            "text_heatmap",
+            description="The strongest terms' effects across tissues.",
+            build=_heatmap,
+            deps=("text_effects",),
+        ),
+    ]
+    agreement = [
+        step(
+            "text_agreement",
+            description="For each term, the correlation between two text models across slides.",
+            build=partial(_agreement, models[:2]),
+            deps=("text_scores",),
+            table="text_agreement",
+        ),
+        step(
+            "text_agreement_causes",
+            description="Which properties of a term explain the models' agreement on it.",
+            build=partial(_causes, models[:2]),
+            deps=("text_agreement",),
+            table="text_agreement_causes",
+            schema={"property": pl.String, **EFFECT_SCHEMA},
+        ),
+        step(
+            "text_age_agreement",
+            description="For each tissue, whether the two models link the same terms to age.",
+            build=partial(_age_agreement, models[:2]),
+            deps=("text_scores", "cohort"),
+            table="text_age_agreement",
+            schema=_AGE_AGREEMENT,
+        ),
+    ]
+    return steps + (agreement if len(models) > 1 else [])
+
+
+def _table(workspace: Workspace, name: str) -> pl.DataFrame:
+    return workspace.remember(("text", name), lambda: workspace.read_table(name))
+
+
+def _tissue_rows(workspace: Workspace, key: str) -> pl.DataFrame:
+    return (
+        _table(workspace, "cohort")
+        .filter(pl.col("tissue") == tissue_names(workspace).get(key, ""))
+        .sort("slide_id")
+    )
+
+
+def _scores_share(workspace: Workspace, key: str) -> object:
+    """What the tissue's scores are made from, which is quicker to look up than they are to read."""
+    steps = workspace.steps
+    terms, *vectors = (steps[name] for name in steps["text_scores"].deps)
+    slides = [safe_key(slide_id) for slide_id in _tissue_rows(workspace, key)["slide_id"]]
+    stamps = [workspace.stamp(terms), *(workspace.stamp(step, own) for step in vectors for own in slides)]
+    return digest([stamp and stamp.digest for stamp in stamps])
+
+
+def _matrices(
+    scores: pl.DataFrame, models: list[str], rows: pl.DataFrame
+) -> tuple[pl.DataFrame, list[np.ndarray]]:
+    """The rows that all these models scored, and each model's slides x terms."""
+    parts = [scores.filter(model=model) for model in models]
+    for part in parts:
+        rows = rows.join(part, on="slide_id", how="semi")
+    rows = rows.sort("slide_id")
+    own = (part.join(rows, on="slide_id", how="semi", maintain_order="left") for part in parts)
+    shape = (len(rows), len(_terms(scores)))
+    return rows, [
+        part.sort("slide_id", maintain_order=True)["score"].to_numpy().reshape(shape) for part in own
+    ]
+
+
+def _terms(scores: pl.DataFrame) -> list[str]:
+    return scores["term"].unique(maintain_order=True).to_list()
+
+
+def _effects(models: list[str], work: Work) -> None:
+    from histo_assets.reports.text_terms import draw_volcanoes
+
+    scores, tissue = _table(work.workspace, "text_scores"), tissue_name(work)
+    gaps = work.read_table("age_gaps").select("slide_id", "gap_adj")
+    rows, matrices = _matrices(
+        scores, models, _tissue_rows(work.workspace, work.key).join(gaps, on="slide_id")
+    )
+    if (n_donors := rows["donor_id"].n_unique()) < work.workspace.study.clock.min_donors:
+        raise HistoError(f"only {n_donors} donors have text scores")
+    effects = pl.concat(
+        text_terms.term_effects(rows, matrix, _terms(scores)).with_columns(model=pl.lit(model))
+        for model, matrix in zip(models, matrices, strict=True)
+    ).with_columns(tissue=pl.lit(tissue), age_kind=pl.lit(age_kind_of(rows)))
+    work.write_table(effects.select(*_EFFECTS))
+    draw_volcanoes(effects, work.output(".svg"))
+
+
+def _heatmap(work: Work) -> None:
+    from histo_assets.reports.text_terms import draw_heatmap
+
+    effects = work.workspace.read_table("text_effects")
+    for (model, predictor), own in effects.partition_by("model", "predictor", as_dict=True).items():
+        draw_heatmap(own, work.output(f"/{model}.{predictor}.svg"))
+
+
+def _agreement(models: list[str], work: Work) -> None:
+    scores = work.read_table("text_scores")
+    _, (first, second) = _matrices(scores, models, scores.select("slide_id").unique())
+    agreement = text_terms.term_agreement(first, second, _terms(scores))
+    work.write_table(agreement)
+    work.facts |= {"first": models[0], "second": models[1], "median_r": agreement["r"].median()}
+
+
+def _causes(models: list[str], work: Work) -> None:
+    from histo_assets.reports.text_terms import draw_agreement
+
+    agreement = work.read_table("text_agreement")
+    work.write_table(causes := text_terms.agreement_causes(agreement))
+    draw_agreement(agreement, causes, models, work.output(".svg"))
+
+
+def _age_agreement(models: list[str], work: Work) -> None:
+    rows, matrices = _matrices(work.read_table("text_scores"), models, work.read_table("cohort"))
+    found = []
+    for own in rows.with_row_index().sort("tissue", "index").partition_by("tissue"):
+        if own["donor_id"].n_unique() >= work.workspace.study.clock.min_donors:
+            r = text_terms.age_agreement(
+                own["age"].to_numpy(), *(matrix[own["index"]] for matrix in matrices)
+            )
+            found.append((own["tissue"][0], len(own), r, age_kind_of(own)))
+    work.write_table(pl.DataFrame(found, _AGE_AGREEMENT, orient="row"))
