@@ -4,7 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _STRIP_PX = 32_768
 """Wider slides are read in strips, which bounds a row of blocks. Only a seam is decoded twice."""
 
 _Place = tuple[int, int]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -84,23 +86,21 @@ class _Cutter:
 
     def batches(self, threads: int) -> Iterator[tuple[TileBatch, int]]:
         pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
-        ahead: deque[Future[tuple[TileBatch, int]]] = deque()
         strips = self._origins[:, 0] // _STRIP_PX
+        groups = (
+            g for strip in np.unique(strips) for g in self._schedule(np.flatnonzero(strips == strip), pool)
+        )
+        # The pool is first in, first out. Queued well behind its blocks, a cut seldom holds a thread waiting.
+        cuts = (pool.submit(self._cut, *group) for group in _running_ahead(groups, 2 * threads))
         try:
-            for strip in np.unique(strips):
-                for future in self._schedule(np.flatnonzero(strips == strip), pool):
-                    ahead.append(future)
-                    if len(ahead) > 2 * threads:
-                        yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+            yield from (cut.result() for cut in _running_ahead(cuts, threads + 1))
         finally:
             pool.shutdown(cancel_futures=True)
 
     def _schedule(
         self, indices: np.ndarray, pool: ThreadPoolExecutor
-    ) -> Iterator[Future[tuple[TileBatch, int]]]:
-        """Decode blocks in reading order, and cut each tile as soon as its last block is there."""
+    ) -> Iterator[tuple[np.ndarray, dict[_Place, Future[_Block]]]]:
+        """Decode blocks in reading order, and yield the tiles that each completes, with their blocks."""
         last_block = self._plane.n_blocks - 1
         firsts = (self._reach[indices, :2] // self._plane.block).clip(0, last_block)
         lasts = ((self._reach[indices, 2:] - 1) // self._plane.block).clip(0, last_block)
@@ -121,8 +121,7 @@ class _Cutter:
             live[place] = pool.submit(self._decode, place, users[place])
             if place in groups:
                 blocks = {p: live.pop(p) if last_use[p] == place else live[p] for p in inputs[place]}
-                # The pool is first in, first out, so these blocks are under way before this task waits.
-                yield pool.submit(self._cut, np.array(groups[place]), blocks)
+                yield np.array(groups[place]), blocks
 
     def _decode(self, place: _Place, users: list[int]) -> _Block:
         pixels, corrupt = self._plane.read_block(place[1], place[0], self._reach[users])
@@ -156,6 +155,15 @@ class _Cutter:
                     _paste(copies, x, y, whole)
                     views[row, column] = resize(whole, side, side)
         return views
+
+
+def _running_ahead(items: Iterator[T], lead: int) -> Iterator[T]:
+    waiting = deque(islice(items, lead))
+    for item in items:
+        waiting.append(item)
+        yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
 
 
 def _paste(blocks: dict[_Place, np.ndarray], x: int, y: int, target: np.ndarray) -> None:
