@@ -22,8 +22,13 @@ def lazyslide_job(model_name: str | None, _precision: str) -> Job:
     from lazyslide_models import TimmModel
     from wsidata import open_wsi
 
+    class Model(TimmModel):
+        def encode_image(self, image: Any) -> Any:
+            # Without this, LazySlide fails on ResNet's bf16 output and so has no fast setting for it.
+            return super().encode_image(image).float()
+
     # Built once, as ours is. Given only the name, LazySlide would build it again for each slide.
-    model = TimmModel(model_name) if model_name else None
+    model = Model(model_name) if model_name else None
 
     def job(path: str, **options: Any) -> int:
         slide = open_wsi(path, store=None)

@@ -19,6 +19,7 @@ from histo_assets.encoders.embedding import embed_tiles, encode_tiles
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.encoders.runtime import Encoder
+from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.encoders.tile_features import (
     SlideEmbedding,
     TileFeatureWriter,
@@ -39,9 +40,11 @@ _EXAMPLE_PX = 224
 _TO_COVERAGE = NormalDist().inv_cdf((1 + COVERAGE) / 2) / NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 
-def encoder_for(clock: Clock, device: Device, precision: Precision) -> Encoder:
+def encoder_for(
+    clock: Clock, device: Device, precision: Precision, find: Callable[[str], EncoderSpec] = resolve
+) -> Encoder:
     recipe = slide_recipe(clock)
-    encoder = open_encoder(resolve(recipe.encoder.name), device, precision)
+    encoder = open_encoder(find(recipe.encoder.name), device, precision)
     check_recipe(clock, Recipe(encoder=encoder.card, tiling=recipe.tiling))
     return encoder
 

@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from histo_assets.encoders.cpu_graph import simplify, split_exact_start
 from histo_assets.encoders.openvino_import import ov
-from histo_assets.encoders.registry import EncoderSpec
 from histo_assets.encoders.runtime import Encoder, Lane
+from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.environment import cache_folder, usable_cores
 from histo_assets.recipe import EncoderCard, Precision
 from histo_assets.store.atomic import write_text

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from histo_assets.encoders.loading import TileModel, load_model
-from histo_assets.encoders.registry import EncoderSpec
 from histo_assets.encoders.runtime import Encoder, Lane
+from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Precision

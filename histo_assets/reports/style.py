@@ -30,9 +30,10 @@ _STYLE: dict[Any, Any] = {
 def figure(path: Path, width: float, height: float, note: str | None = None) -> Iterator["Figure"]:
     """Draw on the figure, which is then saved as SVG or PNG. Sizes are in inches; `note` is a footnote."""
     import matplotlib as mpl
+    from cycler import cycler
     from matplotlib.figure import Figure
 
-    with mpl.rc_context(_STYLE | {"axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE)}):
+    with mpl.rc_context(_STYLE | {"axes.prop_cycle": cycler(color=PALETTE)}):
         drawing = Figure(figsize=(width, height), layout="constrained")
         yield drawing
         if note:

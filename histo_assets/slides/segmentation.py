@@ -41,7 +41,7 @@ def _paper(pixels: np.ndarray) -> np.ndarray:
 def _default(red: np.ndarray, green: np.ndarray, blue: np.ndarray, ink: np.ndarray) -> np.ndarray:
     clear_of_ink = 1 - ink
     tissue = _stained(red, green, blue) & clear_of_ink
-    # Within a margin of glass, so that a strip between the tissue and the scan's edge is not taken for a hole.
+    # Within a margin of glass, so that a strip between tissue and the scan's edge is not taken for a hole.
     margin = _FAT_CELL_RADIUS_PX + 1
     tissue = cv2.morphologyEx(np.pad(tissue, margin), cv2.MORPH_CLOSE, disk(_FAT_CELL_RADIUS_PX))
     tissue = 1 - without_small(1 - tissue, _MIN_HOLE_PX)[margin:-margin, margin:-margin]

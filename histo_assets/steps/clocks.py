@@ -1,7 +1,6 @@
 """Per-tissue steps, clock and age gaps, and their export for people."""
 
 import shutil
-from dataclasses import replace
 
 import polars as pl
 
@@ -9,12 +8,17 @@ from histo_assets.clocks.clock import write_clock
 from histo_assets.clocks.cohorts import age_kind_of, split_by_tissue
 from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
-from histo_assets.errors import HistoError, first_few
-from histo_assets.steps.slide_features import TISSUE, clock_features, read_slide_features, tissue_names
+from histo_assets.errors import first_few
+from histo_assets.steps.slide_features import (
+    TISSUE,
+    clock_features,
+    read_slide_features,
+    tissue_name,
+    tissue_names,
+)
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.exports import write_csv
-from histo_assets.store.features import SlideFeatures
 from histo_assets.study import Study
 
 
@@ -40,7 +44,6 @@ def clock_steps(study: Study) -> list[Step]:
             deps=("clock",),
             table="age_gaps",
             schema=AGE_GAPS_SCHEMA,
-            batch_size=60,
         ),
         Step(
             "results",
@@ -60,22 +63,15 @@ def _clock_settings(workspace: Workspace, key: str) -> object:
     return [study.clock.for_tissue(tissue_names(workspace).get(key)).model_dump(), study.embedding.max_tiles]
 
 
-def training_features(work: Work) -> SlideFeatures:
-    """With the study's cap on tiles, for the clock to record."""
-    features, cap = read_slide_features(work), work.workspace.study.embedding.max_tiles
-    return replace(features, obs=features.obs.with_columns(max_tiles=cap)) if cap else features
-
-
 def tissue_rows(work: Work) -> pl.DataFrame:
     """The slides that this partition's clock learns from."""
-    if (tissue := tissue_names(work.workspace).get(work.key)) is None:
-        raise HistoError("the study has no such tissue, or too few of its donors for a clock")
+    tissue = tissue_name(work)
     rows = read_slide_features(work).obs.filter(tissue=tissue)
     return split_by_tissue(rows, work.workspace.study.clock)[0][tissue]
 
 
 def _fit(work: Work) -> None:
-    write_fit(work, fit_tissue(training_features(work), tissue_rows(work), work.workspace.study.clock))
+    write_fit(work, fit_tissue(read_slide_features(work), tissue_rows(work), work.workspace.study.clock))
 
 
 def write_fit(work: Work, fit: TissueFit) -> None:

@@ -7,8 +7,9 @@ import polars as pl
 
 from histo_assets.analyses.tissue_identity import suspected_organs
 from histo_assets.errors import SlideStatus, first_few
+from histo_assets.steps.encoders import encoder_keys
 from histo_assets.steps.slide_features import clock_features, read_slide_features
-from histo_assets.steps.slides import SLIDE, encoder_keys
+from histo_assets.steps.slides import SLIDE
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.study import Study

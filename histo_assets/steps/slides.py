@@ -129,17 +129,17 @@ def _tiles(work: Work) -> None:
 
 def _features(*works: Work) -> None:
     from histo_assets.encoders.embedding import embed_tiles
-    from histo_assets.slides.sampling import capped
+    from histo_assets.slides.sampling import cap_facts, capped
     from histo_assets.slides.tiles import read_tiles
 
     study = works[0].workspace.study
     names = [encoder_keys(study)[work.step.name.removeprefix("features/")] for work in works]
     encoders = [opened(works[0].workspace, name) for name in names]
-    tiles = capped(
-        read_tiles(works[0].input("slide_tiles", ".h5")), study.embedding.max_tiles, study.clock.seed
-    )
+    cap = study.embedding.max_tiles, study.clock.seed
+    tiles = capped(read_tiles(works[0].input("slide_tiles", ".h5")), *cap)
+    outputs = [work.output(".h5") for work in works]
     with open_partition(works[0]) as slide:
-        embeddings = embed_tiles(slide, tiles, study.tiling, encoders, [work.output(".h5") for work in works])
+        embeddings = embed_tiles(slide, tiles, study.tiling, encoders, outputs, cap_facts(*cap))
     for work, embedding in zip(works, embeddings, strict=True):
         work.facts |= embedding.facts
 

@@ -12,6 +12,8 @@ main()
 
 def test_the_gpu_benchmark_runs_without_the_heavy_dependencies():
     options = ["--device", "cpu", "--encoder", "resnet18", "--tiles", "12"]
-    output = subprocess.check_output([sys.executable, "-c", SCRIPT, *options], cwd=Path(__file__).parents[2], text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", SCRIPT, *options], cwd=Path(__file__).parents[2], text=True
+    )
     assert "resnet18, cpu" in output
     assert "model only" in output

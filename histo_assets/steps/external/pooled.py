@@ -13,8 +13,8 @@ from histo_assets.clocks.pooling import (
     pan_tissue_pools,
 )
 from histo_assets.errors import HistoError
-from histo_assets.steps.clocks import training_features, write_fit
-from histo_assets.steps.slide_features import clock_features, tissue_names
+from histo_assets.steps.clocks import write_fit
+from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.exports import write_csv
@@ -81,7 +81,7 @@ def _member_digests(workspace: Workspace, key: str) -> object:
 def _fit(work: Work) -> None:
     if (pool := pools(work.workspace).get(work.key)) is None:
         raise HistoError("the study no longer has these tissues")
-    write_fit(work, fit_pool(training_features(work), pool, work.workspace.study.clock))
+    write_fit(work, fit_pool(read_slide_features(work), pool, work.workspace.study.clock))
 
 
 def _export(work: Work) -> None:

@@ -11,6 +11,7 @@ from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX
 from histo_assets.clocks.scoring import slide_recipe
 from histo_assets.errors import HistoError, SlideError, SlideStatus
+from histo_assets.steps.encoders import named_spec
 from histo_assets.steps.external.cohorts import Arrival, Cohort
 from histo_assets.steps.external.history import record
 from histo_assets.steps.external.pooled import POOLED_CLOCK, is_pooled
@@ -148,5 +149,7 @@ def _score(cohort: Cohort, work: Work) -> None:
 def _embed(tiled: "TiledSlide", clocks: list[Clock], tolerance: float | None, study: Study) -> None:
     from histo_assets.api.tile_scoring import encoder_for
 
-    encoder = encoder_for(clocks[0], study.embedding.device, study.embedding.precision)
+    encoder = encoder_for(
+        clocks[0], study.embedding.device, study.embedding.precision, partial(named_spec, study)
+    )
     tiled.embed(encoder, clocks, tolerance, study.clock.seed)
