@@ -31,6 +31,13 @@ _WRITERS: dict[str, Callable[[Path, np.ndarray, float], None]] = {
     "czi": write_czi,
 }
 _SCANNERS = ((0.25, "svs"), (0.1725, "svs"), (0.5, "czi"), (0.1725, "czi"))
+_FORMATS = {"svs": "JPEG", "czi": "lossless"}
+_CHANGES = (
+    ((0.1725, "czi"), (MPP, "czi")),
+    ((0.25, "svs"), (MPP, "svs")),
+    ((0.1725, "svs"), (MPP, "svs")),
+    ((MPP, "czi"), (MPP, "svs")),
+)
 
 
 def fidelity(_repeats: int) -> Iterator[Row]:
@@ -48,9 +55,11 @@ def fidelity(_repeats: int) -> Iterator[Row]:
             exact, fast = _embed(slides, model, "fp32"), _embed(slides, model, "auto")
             clock = fit_clocks(exact, metadata, ClockSettings(), Exclusions()).clocks["Lung"]
             yield _shift(f"{label}, {fast.obs['precision'][0]} against fp32", clock, fast, exact)
-            for (mpp, suffix), folder in rescans.items():
-                work = f"{label}, {suffix.upper()} at {mpp} um/px against SVS at {MPP}"
-                yield _shift(work, clock, _embed(folder, model, "auto"), fast)
+            scans = {scanner: _embed(folder, model, "auto") for scanner, folder in rescans.items()}
+            scans[MPP, "svs"] = fast
+            for new, old in _CHANGES:
+                work = f"{label}, {_FORMATS[new[1]]} at {new[0]} um/px against {_FORMATS[old[1]]} at {old[0]}"
+                yield _shift(work, clock, scans[new], scans[old])
 
 
 def _scan(parent: Path, pictures: list[np.ndarray], mpp: float, suffix: str) -> Path:

@@ -71,8 +71,21 @@ def fit_scaler(features: np.ndarray, scaling: Scaling, n_covariates: int) -> tup
     scale = np.concatenate([image.std(axis=0), np.ma.filled(covariates.std(axis=0), 0)])
     is_constant = scale <= 1e-12 * np.abs(center)
     if scaling == "stable":
-        scale[:n_image] = np.maximum(scale, _SD_FLOOR * np.abs(center))[:n_image]
+        scale[:n_image] = _floored(image, center[:n_image], scale[:n_image])
     return center, np.where(is_constant, np.maximum(1.0, np.abs(center)), scale)
+
+
+def _floored(image: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """A rectified unit that seldom fires has a tiny mean and SD, until a new slide wakes it.
+
+    Its own values cannot tell how large it may get, so it takes its floor from the other features.
+    """
+    scale = np.maximum(sd, _SD_FLOOR * np.abs(mean))
+    is_sparse = (image.min(axis=0, initial=np.inf) == 0) & (sd >= mean)
+    if is_sparse.any():
+        usual = scale.mean() if is_sparse.all() else np.median(scale[~is_sparse])
+        scale[is_sparse] = np.maximum(scale[is_sparse], usual / 2)
+    return scale
 
 
 def standardised(features: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:

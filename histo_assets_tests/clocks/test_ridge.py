@@ -59,3 +59,12 @@ def test_stable_scaling_does_not_depend_on_units_or_constant_columns():
     plain = fit_ridge(features, targets, np.arange(40)).predict(new)
     rescaled = fit_ridge(np.c_[features * units, np.full(40, 0.1)], targets, np.arange(40))
     np.testing.assert_allclose(rescaled.predict(np.c_[new * units, np.full(5, 7)]), plain)
+
+
+def test_a_unit_that_barely_fired_in_training_cannot_swing_a_prediction():
+    features, targets, new = problem(30, 40, 5)
+    sparse = np.zeros((30, 1))
+    sparse[targets.argmax()] = 1e-5
+    model = fit_ridge(np.c_[features, sparse], targets, np.arange(30))
+    shift = model.predict(np.c_[new, np.full(5, 1e-2)]) - model.predict(np.c_[new, np.zeros(5)])
+    assert np.abs(shift).max() < 0.01
