@@ -1,23 +1,23 @@
 """Zeiss CZI. All scenes lie on one canvas, whose top-left corner is pixel (0, 0)."""
 
 import struct
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from defusedxml import ElementTree
-from pylibCZIrw import czi
 
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.slides.base import GLASS, Box, Level
+from histo_assets.slides.czi_pixels import Area, IsolatedReader, open_reader, read_bgr
 from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
 from histo_assets.slides.regions import CHUNK_PX, RegionSlide
 
-_CACHE_BYTES = 512 * 2**20
-"""Camera fields lie on no grid, so a row of them is kept for the next row of blocks."""
-
+_JPEG_XR = 4
 _MAX_DIMENSIONS = 40
 _MIN_DOWNSAMPLE = 8
 """libCZI places pyramid pixels by nearest neighbour: good enough for a thumbnail, but not for tiles."""
@@ -25,15 +25,12 @@ _MIN_DOWNSAMPLE = 8
 
 class CziSlide(RegionSlide):
     def __init__(self, path: Path) -> None:
-        _check_complete(path)
+        compressions = _check_complete(path)
         with ExitStack() as on_failure:
-            self._reader = on_failure.enter_context(
-                czi.open_czi(
-                    str(path),
-                    cache_options=czi.CacheOptions(max_memory_usage=_CACHE_BYTES),
-                    reader_options=czi.ReaderOptions(enable_mask_awareness=True),
-                )
-            )
+            self._reader = on_failure.enter_context(open_reader(path))
+            self._read_bgr: Callable[[Area, int], np.ndarray | None] = partial(read_bgr, self._reader)
+            if _JPEG_XR in compressions:
+                self._read_bgr = on_failure.enter_context(closing(IsolatedReader(path))).read_bgr
             self._x, self._y, width, height = self._reader.total_bounding_rectangle_no_pyramid
             check_dimensions(width, height)
             self._check_pixels()
@@ -75,9 +72,7 @@ class CziSlide(RegionSlide):
     def _region(self, level: int, box: Box) -> np.ndarray | None:
         k = int(self.levels[level].downsample)
         area = (self._x + box.x * k, self._y + box.y * k, box.width * k, box.height * k)
-        try:
-            bgr = self._reader.read(area, zoom=1 / k, pixel_type="Bgr24", background_pixel=(1.0, 1.0, 1.0))
-        except (RuntimeError, ValueError, IndexError):
+        if (bgr := self._read_bgr(area, k)) is None:
             return None
         pixels = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
         if level:
@@ -97,9 +92,12 @@ class CziSlide(RegionSlide):
         self._closing.close()
 
 
-def _check_complete(path: Path) -> None:
-    """libCZI finds a missing end only on reading it, and then does not tell it from other damage."""
-    size = path.stat().st_size
+def _check_complete(path: Path) -> set[int]:
+    """libCZI finds a missing end only on reading it, and then does not tell it from other damage.
+
+    Returns the codes of the compressions in use.
+    """
+    size, compressions = path.stat().st_size, set()
     with path.open("rb") as file:
 
         def read(position: int, length: int) -> bytes:
@@ -116,7 +114,8 @@ def _check_complete(path: Path) -> None:
         segment(metadata_at)
         directory, entry_at = segment(directory_at), 128
         for _ in range(struct.unpack_from("<I", directory)[0]):
-            block_at, n_dimensions = struct.unpack_from("<6xQ14xI", directory, entry_at)
+            block_at, compression, n_dimensions = struct.unpack_from("<6xQ4xI6xI", directory, entry_at)
+            compressions.add(compression)
             entry_at += 32 + 20 * n_dimensions
             name, room, *lengths, n_dimensions = struct.unpack("<14s2xQ8xIIQ28xI", read(block_at, 80))
             if name != b"ZISRAWSUBBLOCK":
@@ -126,3 +125,4 @@ def _check_complete(path: Path) -> None:
                 raise SlideError(SlideStatus.CORRUPT, "the header of one of its fields is impossible")
             if block_at + sum(lengths) > size:
                 raise truncated()
+    return compressions

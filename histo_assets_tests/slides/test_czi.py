@@ -1,3 +1,7 @@
+import multiprocessing
+import os
+import signal
+
 import numpy as np
 import pytest
 from pylibCZIrw import czi
@@ -84,3 +88,16 @@ def test_an_impossible_length_never_reaches_libczi(tmp_path, position):
     path.write_bytes(data)
     with refused(SlideStatus.CORRUPT, "impossible"):
         open_slide(path)
+
+
+def test_a_crash_of_the_jpeg_xr_decoder_loses_one_area_and_not_the_process(tmp_path):
+    picture = pink(512, 256)
+    write_jpeg_xr_czi(path := tmp_path / "a.czi", [(picture, 0, 0, 1, 0)], 0.5)
+    left, right = Box(0, 0, 256, 256), Box(256, 0, 256, 256)
+    others = set(multiprocessing.active_children())
+    with open_slide(path) as slide:
+        assert np.array_equal(slide.read(0, left)[0], picture[:, :256])
+        (decoder,) = set(multiprocessing.active_children()) - others
+        os.kill(decoder.pid, signal.SIGKILL)
+        assert slide.read(0, left)[1] == [left]
+        assert np.array_equal(slide.read(0, right)[0], picture[:, 256:])
