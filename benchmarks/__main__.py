@@ -12,6 +12,7 @@ SECTIONS = {
     for section in (
         embedding.embedding,
         embedding.other_slides,
+        embedding.footprint,
         embedding.masks,
         reading.reading,
         clocks.clocks,

@@ -1,7 +1,8 @@
 """Slide to features, and slide to tile positions, against LazySlide."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from benchmarks.limit import matrix_flops, model_flops
 from benchmarks.measuring import Row, alternately, rate_row
@@ -28,9 +29,8 @@ def embedding(repeats: int) -> Iterator[Row]:
         ):
             for side in (theirs, ours, exact):
                 side.rate(_TRIAL.path)
-            their_peak = theirs.last["peak_gb"]
             best = _fastest_setting(theirs)
-            runs = {
+            runs: dict[str, Callable[..., float]] = {
                 "auto": ours.rate,
                 "defaults": theirs.rate,
                 "fp32": exact.rate,
@@ -49,11 +49,17 @@ def embedding(repeats: int) -> Iterator[Row]:
                 f"{limit / 1e9:,.0f} (matrix products alone)",
                 f"{used / limit:.0%}",
             )
-        yield Row(
-            f"{label}, start-up and peak memory",
-            f"{ours.start_seconds:.1f} s, {ours.last['peak_gb']:.2f} GB",
-            f"{theirs.start_seconds:.1f} s, {their_peak:.2f} GB (LazySlide's defaults)",
-        )
+
+
+def footprint(_repeats: int) -> Iterator[Row]:
+    """From starting Python to a loaded model, with weights and conversions cached."""
+    for label, model in MODELS.items():
+        figures = []
+        for name in ("histo", "lazyslide"):
+            with Side(name, model) as side:
+                side.rate(_TRIAL.path)
+            figures.append(f"{side.start_seconds:.1f} s, {side.last['peak_gb']:.2f} GB")
+        yield Row(f"{label}, start-up and peak memory", figures[0], f"{figures[1]} (LazySlide's defaults)")
 
 
 def other_slides(_repeats: int) -> Iterator[Row]:
@@ -87,9 +93,9 @@ def masks(repeats: int) -> Iterator[Row]:
             )
 
 
-def _fastest_setting(theirs: Side) -> dict[str, object]:
+def _fastest_setting(theirs: Side) -> dict[str, Any]:
     """Autocast, then the batch size, then the workers, each with the best of the ones before."""
-    best: dict[str, object] = {}
+    best: dict[str, Any] = {}
     for name, values in (
         ("amp", [has_bf16()]),
         ("batch_size", [2, 4, 8, 16, 32]),

@@ -1,6 +1,5 @@
 """Peak memory of everything but the model, as the slide grows."""
 
-import resource
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from benchmarks.measuring import Row
 from benchmarks.slides import Scan
+from benchmarks.worker import peak_memory_gb
 from histo_assets.api.slides import embed_slides
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.recipe import EncoderCard, Tiling
@@ -31,8 +31,7 @@ class _NoModel:
 
 def memory(_repeats: int) -> Iterator[Row]:
     for scan in (Scan(1050), Scan(20_000), Scan(100_000)):
-        # A fresh process, since a forked one would start from this one's peak.
-        with ProcessPoolExecutor(1, mp_context=get_context("forkserver")) as pool:
+        with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
             n_tiles, peak_gb = pool.submit(_embed, scan.path).result()
         yield Row(f"Peak memory without the model, three widths, {n_tiles:,} tiles", f"{peak_gb:.2f} GB")
 
@@ -51,4 +50,4 @@ def _embed(path: Path) -> tuple[int, float]:
         encoder = Encoder(card, "cpu", "bf16", [_NoModel()])
         features = embed_slides(find_slides([path]), Tiling(), encoder, Path(scratch)).features
     assert features is not None
-    return features.obs["n_tiles"][0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return features.obs["n_tiles"][0], peak_memory_gb()

@@ -1,6 +1,6 @@
 """Reading tiles with no model, against one OpenSlide call a view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import cv2
@@ -59,7 +59,7 @@ def _compare(scan: Scan, tiling: Tiling, repeats: int) -> Iterator[Row]:
             )
 
         cores = usable_cores()
-        runs = {
+        runs: dict[str, Callable[[], float]] = {
             "one": partial(streamed, 1),
             "all": partial(streamed, cores),
             "theirs": lambda: count / seconds(per_tile),

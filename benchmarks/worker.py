@@ -5,7 +5,6 @@ Run as a script, since LazySlide's environment has none of this project.
 
 import json
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -65,6 +64,11 @@ def histo_job(model_name: str | None, precision: Any) -> Job:
     return job
 
 
+def peak_memory_gb() -> float:
+    """Not `getrusage`, whose peak starts from the parent process's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
+
+
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -74,8 +78,8 @@ def main() -> None:
     for line in sys.stdin:
         start = time.perf_counter()
         n_tiles = job(**json.loads(line))
-        elapsed, peak_kb = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(json.dumps({"n_tiles": n_tiles, "seconds": elapsed, "peak_gb": peak_kb / 2**20}), file=answers)
+        elapsed = time.perf_counter() - start
+        print(json.dumps({"n_tiles": n_tiles, "seconds": elapsed, "peak_gb": peak_memory_gb()}), file=answers)
 
 
 if __name__ == "__main__":
