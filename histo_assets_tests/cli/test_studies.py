@@ -123,5 +123,7 @@ def test_the_full_demo_runs_every_asset_and_its_definitions_load(demo_copy):
     assert {"cohort_scores", "pathology_effects", "gene_effects", "disease_effects"} <= set(
         sql(demo_copy, "SHOW TABLES")["name"]
     )
+    losses = sql(demo_copy, "SELECT validation_loss FROM fine_tune_epochs ORDER BY epoch").to_series()
+    assert losses[1:].min() < losses[0], "fine-tuning should beat its frozen start"
     assert "Nothing was recomputed" in histo("run", demo_copy).stdout
     dg.Definitions.validate_loadable(build_definitions(demo_copy))

@@ -48,7 +48,7 @@ def test_a_backfill_from_the_browser_survives_a_corrupt_slide_and_ends_in_clocks
             "muscle-skeletal",
         }
         page.goto(f"{url}/assets/slide_mask?view=partitions&partition={BAD}")
-        page.get_by_role("button", name="View all historical events").click()
+        page.get_by_text("View logs").click()
         page.get_by_text("truncated").first.wait_for()
 
     assert pl.read_csv(metrics)["n_slides"].to_list() == [11, 10, 11]
