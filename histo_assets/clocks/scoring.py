@@ -140,4 +140,5 @@ def _clock_columns(clock: Clock, features: SlideFeatures) -> np.ndarray:
     position = {name: exact.get(name, loose.get(name.casefold())) for name in clock.card.feature_names}
     if absent := [name for name, column in position.items() if column is None]:
         raise HistoError(f"The features lack columns that the clock needs: {first_few(absent)}.")
-    return features.values[:, np.array(list(position.values()))]
+    # Unlike indexing, `take` keeps each row contiguous.
+    return features.values.take(np.array(list(position.values())), axis=1)
