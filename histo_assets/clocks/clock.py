@@ -7,9 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
-from pydantic import ConfigDict, ValidationError
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from pydantic import ConfigDict
 
 from histo_assets.clocks.covariates import Levels
 from histo_assets.clocks.models import MODEL_KINDS, Model
@@ -19,9 +17,7 @@ from histo_assets.errors import HistoError
 from histo_assets.recipe import Recipe
 from histo_assets.settings import Settings
 from histo_assets.store.digests import digest
-from histo_assets.store.formats import check_version, format_stamp
-
-_HEADER_KEY = "histo_assets"
+from histo_assets.store.model_files import SIGNS_OF_DAMAGE, read_model_file, write_model_file
 
 
 class ClockCard(Settings):
@@ -71,12 +67,12 @@ def _arrays(clock: Clock) -> dict[str, np.ndarray]:
 
 
 def write_clock(clock: Clock, path: Path) -> None:
-    header = format_stamp("clock") | {
+    header = {
         "card": json.loads(clock.card.model_dump_json()),
         "model": next(kind for kind, model in MODEL_KINDS.items() if isinstance(clock.model, model)),
         "version": clock.version,
     }
-    path.write_bytes(save(_arrays(clock), {_HEADER_KEY: json.dumps(header)}))
+    write_model_file(path, "clock", header, _arrays(clock))
 
 
 def load_clock(path: Path | str) -> Clock:
@@ -84,17 +80,15 @@ def load_clock(path: Path | str) -> Clock:
     if not path.is_file():
         raise HistoError(f"There is no clock file {path}.")
     try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()[_HEADER_KEY])
-            check_version("clock", header["format_version"], path)
-            parts: dict[str, dict[str, np.ndarray]] = {"model": {}, "range": {}}
-            for key in file.keys():  # noqa: SIM118
-                part, _, name = key.partition(".")
-                parts[part][name] = file.get_tensor(key)
+        header, arrays = read_model_file(path, "clock")
+        parts: dict[str, dict[str, np.ndarray]] = {"model": {}, "range": {}}
+        for key, array in arrays.items():
+            part, _, name = key.partition(".")
+            parts[part][name] = array
         model = MODEL_KINDS[header["model"]](**parts["model"])
         clock = Clock(ClockCard.model_validate(header["card"]), model, TrainingRange(**parts["range"]))
         is_whole = _version(header["card"], _arrays(clock)) == header["version"]
-    except (SafetensorError, ValidationError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except SIGNS_OF_DAMAGE as error:
         raise HistoError(f"{path} is not a clock file, or is damaged.") from error
     if not is_whole:
         raise HistoError(f"{path} is damaged: its contents do not match its version. Copy it again.")

@@ -5,18 +5,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import ConfigDict, ValidationError
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from pydantic import ConfigDict
 
 from histo_assets.analyses.blood.regression import Transform
 from histo_assets.analyses.blood.settings import FitSettings
 from histo_assets.errors import HistoError
 from histo_assets.settings import Settings
-from histo_assets.store.formats import check_version, format_stamp
+from histo_assets.store.model_files import SIGNS_OF_DAMAGE, read_model_file, write_model_file
 
 SUFFIX = ".blood"
-_HEADER_KEY = "histo_assets"
 
 
 class BloodCard(Settings):
@@ -45,18 +42,15 @@ class BloodModel:
 
 
 def write_model(model: BloodModel, path: Path) -> None:
-    header = format_stamp("blood_model") | {"card": json.loads(model.card.model_dump_json())}
+    header = {"card": json.loads(model.card.model_dump_json())}
     arrays = asdict(model.transform) | {"weights": model.weights, "read_share": model.read_share}
-    path.write_bytes(save(arrays, {_HEADER_KEY: json.dumps(header)}))
+    write_model_file(path, "blood_model", header, arrays)
 
 
 def load_model(path: Path) -> BloodModel:
     damaged = HistoError(f"{path} is not a blood model, or is damaged.")
     try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()[_HEADER_KEY])
-            check_version("blood_model", header["format_version"], path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        header, arrays = read_model_file(path, "blood_model")
         card, mean_age = BloodCard.model_validate(header["card"]), arrays.pop("mean_age")
         if any(
             array.shape != (len(card.genes),) or not np.isfinite(array).all() for array in arrays.values()
@@ -64,7 +58,7 @@ def load_model(path: Path) -> BloodModel:
             raise damaged
         weights, read_share = arrays.pop("weights"), arrays.pop("read_share")
         return BloodModel(card, Transform(**arrays, mean_age=mean_age), weights, read_share)
-    except (SafetensorError, ValidationError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except SIGNS_OF_DAMAGE as error:
         raise damaged from error
 
 
