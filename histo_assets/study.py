@@ -10,6 +10,7 @@ from histo_assets.analyses.blood.settings import BloodSettings
 from histo_assets.analyses.settings import AnalysisSettings
 from histo_assets.clocks.cohort_settings import CohortSettings, ValidationSettings
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.cluster_settings import KubernetesSettings
 from histo_assets.encoders.settings import Embedding, ModelSettings
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Tiling
@@ -54,6 +55,7 @@ class Study(Settings):
     models: ModelSettings = ModelSettings()
     analysis: AnalysisSettings = AnalysisSettings()
     blood: BloodSettings = BloodSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
 
 
 def load_study(folder: Path) -> Study:

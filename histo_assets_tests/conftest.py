@@ -18,6 +18,14 @@ def require(condition, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def server_program(name):
+    """From the PATH, or from where `.ci/run` installs conda-forge's."""
+    folders = [str(Path(__file__).resolve().parents[1] / ".venv-servers" / "bin"), *os.get_exec_path()]
+    program = shutil.which(name, path=os.pathsep.join(folders))
+    require(program, f"needs {name} on the PATH")
+    return program
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

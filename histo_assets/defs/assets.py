@@ -5,12 +5,15 @@ from contextvars import ContextVar
 
 import dagster as dg
 
+from histo_assets.defs.kubernetes import op_options
 from histo_assets.defs.metadata import check_results, outcome_metadata, table_schema
 from histo_assets.defs.partitions import partitions_of
 from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import first_few
-from histo_assets.steps.building import Outcome, build
+from histo_assets.steps.batches import build_batch
+from histo_assets.steps.building import Outcome
 from histo_assets.steps.step import STUDY, WHOLE, Step
+from histo_assets.study import Study
 
 MODEL_POOL = "model"
 
@@ -22,14 +25,14 @@ def asset_key(step_name: str) -> dg.AssetKey:
     return dg.AssetKey.from_user_string(step_name)
 
 
-def step_assets(steps: Sequence[Step]) -> list[dg.AssetsDefinition]:
+def step_assets(study: Study, steps: Sequence[Step]) -> list[dg.AssetsDefinition]:
     passes: dict[str, list[Step]] = {}
     for step in steps:
         passes.setdefault(step.shared_pass or step.name.replace("/", "__"), []).append(step)
-    return [_asset(name, members) for name, members in passes.items()]
+    return [_asset(study, name, members) for name, members in passes.items()]
 
 
-def _asset(name: str, steps: list[Step]) -> dg.AssetsDefinition:
+def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition:
     first = steps[0]
 
     @dg.multi_asset(
@@ -43,13 +46,15 @@ def _asset(name: str, steps: list[Step]) -> dg.AssetsDefinition:
         can_subset=len(steps) > 1,
         backfill_policy=None if first.scope is STUDY else dg.BackfillPolicy.multi_run(first.batch_size),
         pool=MODEL_POOL if first.runs_a_model else None,
+        **op_options(settings, first),
     )
     def compute(context: dg.AssetExecutionContext, study: StudyResource) -> Iterator:
         workspace = study.workspace()
         selected = [workspace.steps[key.to_user_string()] for key in sorted(context.selected_asset_keys)]
         outcomes: list[Outcome] = []
-        for key in [WHOLE] if first.scope is STUDY else context.partition_keys:
-            outcomes += (done := build(workspace, selected, key))
+        keys = [WHOLE] if first.scope is STUDY else context.partition_keys
+        for done in build_batch(workspace, selected, keys):
+            outcomes += done
             on_partition_done.get()(done)
         yield from _report(context, outcomes)
 

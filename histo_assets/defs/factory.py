@@ -5,6 +5,8 @@ from pathlib import Path
 import dagster as dg
 
 from histo_assets.defs.assets import step_assets
+from histo_assets.defs.jobs import study_jobs
+from histo_assets.defs.kubernetes import executor
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.schedules import cohort_schedules
 from histo_assets.defs.sensors import study_sensors
@@ -16,10 +18,10 @@ def build_definitions(folder: Path) -> dg.Definitions:
     study = load_study(folder)
     steps = study_steps(study)
     return dg.Definitions(
-        assets=step_assets(steps),
+        assets=step_assets(study, steps),
+        jobs=study_jobs(steps),
         schedules=cohort_schedules(study, steps),
         sensors=study_sensors(steps),
         resources={"study": StudyResource(folder=str(study.folder))},
-        # Steps spread over the cores by themselves, and a process for each would only add start-up time.
-        executor=dg.in_process_executor,
+        executor=executor(study),
     )

@@ -50,7 +50,7 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
 class _Runner:
     def __init__(self, instance: dg.DagsterInstance, workspace: Workspace, names: set[str]) -> None:
         self._instance, self._workspace, self._names = instance, workspace, names
-        self._assets = step_assets(list(workspace.steps.values()))
+        self._assets = step_assets(workspace.study, list(workspace.steps.values()))
         self._summary = RunSummary()
         self._tried: set[tuple[str, str]] = set()
         self._recorded = cache(self._recorded_keys)

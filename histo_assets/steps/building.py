@@ -23,14 +23,16 @@ class Outcome:
     was_built: bool
 
 
-def build(workspace: Workspace, steps: Sequence[Step], key: str) -> list[Outcome]:
+def build(workspace: Workspace, steps: Sequence[Step], key: str, *, force: bool = False) -> list[Outcome]:
     """One partition of one step, or of the steps of a shared pass. A failure is an outcome too."""
     outcomes, due = [], []
     for step in steps:
         if awaited := workspace.awaited(step, key):
             waiting = Stamp("", error=f"waits for {', '.join(awaited)}, which is missing, stale or failed")
             outcomes.append(Outcome(step, key, waiting, was_built=False))
-        elif workspace.state(step, key) is State.FRESH and (stamp := workspace.stamp(step, key)):
+        elif (
+            not force and workspace.state(step, key) is State.FRESH and (stamp := workspace.stamp(step, key))
+        ):
             outcomes.append(Outcome(step, key, stamp, was_built=False))
         else:
             due.append(Work(workspace, step, key))
