@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SERVERS := .venv-servers
 
-.PHONY: install demo test lint benchmark constraints
+.PHONY: install servers demo test lint benchmark constraints
 
 install: $(INSTALLED)
 
@@ -11,6 +12,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# What the tests of Kubernetes and S3 run against. They skip without it.
+servers: $(SERVERS)/bin/kube-apiserver
+
+$(SERVERS)/bin/kube-apiserver:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(SERVERS) --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd kustomize minio-server
 
 demo: install
 	$(BIN)/histo demo
