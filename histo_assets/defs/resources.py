@@ -1,16 +1,34 @@
-"""The study, as a resource."""
+"""The study, as a resource, with the settings that one run may change in the Launchpad."""
 
 from pathlib import Path
+from typing import Literal
 
 import dagster as dg
+from pydantic import Field
 
-from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.graph import study_steps
 from histo_assets.steps.workspace import Workspace
+from histo_assets.study import load_study
+
+_AS_IN_STUDY = "study"
 
 
 class StudyResource(dg.ConfigurableResource):
-    folder: str
+    """Whatever changes the meaning of a result belongs in study.toml, where fingerprints see it."""
+
+    folder: str = Field(description="The study's folder. Leave it as it is.")
+    device: Literal["study", "auto", "cpu", "cuda"] = Field(
+        default="study", description="Where models run. `study` follows study.toml."
+    )
+    precision: Literal["study", "auto", "fp32", "bf16"] = Field(
+        default="study", description="The number format of models. `study` follows study.toml."
+    )
+    recompute: bool = Field(default=False, description="Build fresh results again, too.")
 
     def workspace(self) -> Workspace:
         """Reads study.toml afresh, so that a changed setting counts without a reload."""
-        return open_workspace(Path(self.folder))
+        study = load_study(Path(self.folder))
+        chosen = {"device": self.device, "precision": self.precision}
+        changes = {name: value for name, value in chosen.items() if value != _AS_IN_STUDY}
+        study = study.model_copy(update={"embedding": study.embedding.model_copy(update=changes)})
+        return Workspace(study, study_steps(study))
