@@ -31,8 +31,8 @@ class Level:
         return -(-self.width // self.chunk_width) * -(-self.height // self.chunk_height)
 
 
-class Slide(ABC):
-    """A pyramid of RGB images. `read` may be called from many threads at once."""
+class Pyramid:
+    """A slide's geometry, without its pixels."""
 
     levels: list[Level]
     """Finest first."""
@@ -40,6 +40,11 @@ class Slide(ABC):
     """Microns per level-0 pixel in x, as the file states it."""
     pixel_aspect: float = 1.0
     """A pixel's height over its width."""
+
+
+class Slide(Pyramid, ABC):
+    """A pyramid of RGB images. `read` may be called from many threads at once."""
+
     icc_profile: bytes | None = None
 
     def state_pixel_size(self, x: float, y: float) -> None:

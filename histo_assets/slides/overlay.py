@@ -5,8 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from histo_assets.slides.mask import Mask, Thumbnail
+from histo_assets.slides.mask import Mask
 from histo_assets.slides.plane import resize
+from histo_assets.slides.thumbnail import Thumbnail
 from histo_assets.slides.tiles import Tiles
 
 _MIN_SIDE, _MAX_SIDE = 800, 2000
@@ -29,4 +30,4 @@ def write_overlay(thumbnail: Thumbnail, mask: Mask, tiles: Tiles, path: Path) ->
         for rings, colour in (([piece.exterior], _OUTLINE), (piece.interiors, _HOLE)):
             lines = [in_picture(ring.coords) for ring in rings]
             cv2.polylines(picture, lines, isClosed=True, color=colour, thickness=2)
-    path.write_bytes(cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
+    path.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from histo_assets.errors import SlideError, SlideStatus
-from histo_assets.slides.base import Box, Slide
+from histo_assets.slides.base import Box, Pyramid, Slide
 
 TOLERANCE = 0.02
 """Within this share of the asked resolution, stored pixels are used as they are."""
@@ -19,18 +19,17 @@ _MAX_BLOCK_AREA_PX = 2**28
 cv2.setNumThreads(0)
 
 
-class Plane:
+class BlockGrid:
     """Each block is a whole number of stored chunks and of plane pixels, so it resamples alone, seamlessly.
 
     The price is a resolution up to half a percent off the one asked for; `scale` is the true one.
     """
 
     def __init__(
-        self, slide: Slide, mpp: float, *, multiple: int = 8, coarsest_level: int | None = None
+        self, slide: Pyramid, mpp: float, *, multiple: int = 8, coarsest_level: int | None = None
     ) -> None:
         """Block sides are a multiple of `multiple`, so that blocks shrink by that much without remainder."""
         assert slide.mpp is not None
-        self.slide = slide
         asked = mpp / slide.mpp, mpp / slide.mpp / slide.pixel_aspect
         usable = slide.levels if coarsest_level is None else slide.levels[: coarsest_level + 1]
         limit = min(asked) * (1 + TOLERANCE)
@@ -48,6 +47,14 @@ class Plane:
         """Level-0 pixels per plane pixel, in x and y."""
         self.size = np.ceil(np.array([level.width, level.height]) / self._shrink).astype(int)
         self.n_blocks = -(-self.size // self.block)
+
+
+class Plane(BlockGrid):
+    def __init__(
+        self, slide: Slide, mpp: float, *, multiple: int = 8, coarsest_level: int | None = None
+    ) -> None:
+        super().__init__(slide, mpp, multiple=multiple, coarsest_level=coarsest_level)
+        self.slide = slide
 
     def read_block(
         self, column: int, row: int, needed: np.ndarray | None = None

@@ -9,9 +9,9 @@ import shapely
 
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.recipe import Tiling
-from histo_assets.slides.base import Slide
+from histo_assets.slides.base import Pyramid
 from histo_assets.slides.mask import Mask
-from histo_assets.slides.plane import Plane
+from histo_assets.slides.plane import BlockGrid
 from histo_assets.store.formats import check_version, format_stamp
 
 _QUARTER_POINTS = np.array([(0.25, 0.25), (0.75, 0.25), (0.25, 0.75), (0.75, 0.75)])
@@ -37,9 +37,9 @@ class Tiles:
         return round(float(self.pitch[0]))
 
 
-def place_tiles(slide: Slide, mask: Mask, tiling: Tiling) -> Tiles:
+def place_tiles(slide: Pyramid, mask: Mask, tiling: Tiling) -> Tiles:
     """Keep a tile if one of its four quarter points is within an outline and its centre is in no hole."""
-    plane = Plane(slide, tiling.mpp)
+    plane = BlockGrid(slide, tiling.mpp)
     pitch = plane.scale * tiling.stride
     grid = np.zeros((plane.size // tiling.stride)[::-1], bool)
     for piece in mask.pieces:

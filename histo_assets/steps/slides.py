@@ -35,7 +35,7 @@ def slide_steps(study: Study) -> list[Step]:
         Step(
             "slide_mask",
             "slides",
-            "Tissue outlines and holes, as GeoJSON that QuPath opens.",
+            "Tissue outlines and holes, as GeoJSON that QuPath opens, and a thumbnail.",
             build=_mask,
             scope=SLIDE,
             settings=partial(with_slide, tiling.mask),
@@ -101,10 +101,14 @@ def open_partition(work: Work) -> "Slide":
 
 
 def _mask(work: Work) -> None:
-    from histo_assets.slides.mask import find_tissue, read_thumbnail, write_geojson
+    from histo_assets.slides.mask import find_tissue, write_geojson
+    from histo_assets.slides.preview import SUFFIX, write_preview
+    from histo_assets.slides.thumbnail import read_thumbnail
 
     with open_partition(work) as slide:
-        mask = find_tissue(slide, read_thumbnail(slide), work.workspace.study.tiling.mask)
+        thumbnail = read_thumbnail(slide)
+    mask = find_tissue(slide, thumbnail, work.workspace.study.tiling.mask)
+    write_preview(slide, thumbnail, work.output(SUFFIX))
     write_geojson(mask, work.output(".geojson"))
     work.facts |= {
         "tissue_area_mm2": mask.area_mm2,
@@ -115,14 +119,15 @@ def _mask(work: Work) -> None:
 
 
 def _tiles(work: Work) -> None:
-    from histo_assets.slides.mask import read_geojson, read_thumbnail
+    from histo_assets.slides.mask import read_geojson
     from histo_assets.slides.overlay import write_overlay
+    from histo_assets.slides.preview import SUFFIX, read_preview
     from histo_assets.slides.tiles import place_tiles, write_tiles
 
     mask = read_geojson(work.input("slide_mask", ".geojson"))
-    with open_partition(work) as slide:
-        tiles = place_tiles(slide, mask, work.workspace.study.tiling)
-        write_overlay(read_thumbnail(slide), mask, tiles, work.output(".overlay.png"))
+    preview = read_preview(work.input("slide_mask", SUFFIX))
+    tiles = place_tiles(preview.pyramid, mask, work.workspace.study.tiling)
+    write_overlay(preview.thumbnail, mask, tiles, work.output(".overlay.jpg"))
     write_tiles(tiles, work.output(".h5"))
     work.facts["n_tiles"] = len(tiles)
 

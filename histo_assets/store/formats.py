@@ -8,6 +8,7 @@ VERSIONS = {
     "study": 1,
     "stamp": 1,
     "mask": 1,
+    "thumbnail": 1,
     "tiles": 1,
     "tile_features": 1,
     "slide_features": 1,
