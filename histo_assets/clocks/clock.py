@@ -47,6 +47,10 @@ class Clock:
     model: Model
     training_range: TrainingRange
 
+    def __repr__(self) -> str:
+        card = self.card
+        return f"<Clock {self.version} of {card.tissue}, on {len(card.feature_names):,} features>"
+
     @cached_property
     def version(self) -> str:
         """Follows from the contents, so equal clocks have equal versions."""

@@ -32,6 +32,13 @@ class RunSummary:
 def run_study(folder: Path, selection: str | None = None) -> RunSummary:
     workspace = open_workspace(folder)
     names = select_steps(workspace, selection)
+    with dg.DagsterInstance.from_config(str(dagster_home(workspace.study.folder))) as instance:
+        return run_steps(instance, StudyResource(folder=str(workspace.study.folder)), names)
+
+
+def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str]) -> RunSummary:
+    """For `histo run` and the named jobs alike."""
+    workspace = study.workspace()
     lock = command_line_lock(workspace.study.folder)
     try:
         lock.acquire(blocking=False)
@@ -39,17 +46,18 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
         tqdm.write("Waiting for another `histo run` on this study.")
         lock.acquire()
     try:
-        with dg.DagsterInstance.from_config(str(dagster_home(workspace.study.folder))) as instance:
-            fail_killed_runs(instance)
-            remove_abandoned_drafts(workspace)
-            return _Runner(instance, workspace, names).run()
+        fail_killed_runs(instance)
+        remove_abandoned_drafts(workspace)
+        return _Runner(instance, study, workspace, names).run()
     finally:
         lock.release()
 
 
 class _Runner:
-    def __init__(self, instance: dg.DagsterInstance, workspace: Workspace, names: set[str]) -> None:
-        self._instance, self._workspace, self._names = instance, workspace, names
+    def __init__(
+        self, instance: dg.DagsterInstance, study: StudyResource, workspace: Workspace, names: set[str]
+    ) -> None:
+        self._instance, self._study, self._workspace, self._names = instance, study, workspace, names
         self._assets = step_assets(workspace.study, list(workspace.steps.values()))
         self._summary = RunSummary()
         self._tried: set[tuple[str, str]] = set()
@@ -70,7 +78,7 @@ class _Runner:
         state = self._workspace.state(step, key)
         if state is State.WAITING or (step.name, key) in self._tried:
             return False
-        return state is not State.FRESH or key not in self._recorded(step.name)
+        return self._study.recompute or state is not State.FRESH or key not in self._recorded(step.name)
 
     def _recorded_keys(self, name: str) -> set[str]:
         if self._workspace.steps[name].scope is STUDY:
@@ -112,7 +120,7 @@ class _Runner:
             self._assets,
             selection=[asset_key(step.name) for step in batch.steps],
             instance=self._instance,
-            resources={"study": StudyResource(folder=str(self._workspace.study.folder))},
+            resources={"study": self._study},
             tags=range_tags(keys) | COMMAND_LINE_TAG,
             run_config=_QUIET,
             raise_on_error=False,

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from histo_assets.recipe import Recipe
 from histo_assets.store.formats import check_version, format_stamp
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 UNS_KEY = "histo_assets"
 
@@ -33,6 +37,10 @@ class SlideFeatures:
 
 
 def write_h5ad(features: SlideFeatures, path: Path) -> None:
+    to_anndata(features).write_h5ad(path)
+
+
+def to_anndata(features: SlideFeatures) -> "AnnData":
     import anndata
     import pandas as pd
 
@@ -40,20 +48,24 @@ def write_h5ad(features: SlideFeatures, path: Path) -> None:
     if features.recipe:
         stamp["recipe"] = features.recipe.model_dump_json()
     obs = features.obs.to_pandas().set_index("slide_id")
-    anndata.AnnData(
+    return anndata.AnnData(
         features.values,
         # AnnData can store missing text only as a category.
         obs=obs.astype(dict.fromkeys(obs.select_dtypes(["object", "string"]), "category")),
         var=pd.DataFrame(index=pd.Index(features.names, dtype=object)),
         uns={UNS_KEY: stamp},
-    ).write_h5ad(path)
+    )
 
 
 def read_h5ad(path: Path) -> SlideFeatures:
     """Read any h5ad file whose `obs` is indexed by slide id."""
     import anndata
 
-    data = anndata.read_h5ad(path)
+    return from_anndata(anndata.read_h5ad(path), path)
+
+
+def from_anndata(data: "AnnData", path: Path) -> SlideFeatures:
+    """`path` names the data in errors."""
     recipe = None
     if stamp := data.uns.get(UNS_KEY):
         check_version("slide_features", stamp["format_version"], path)
