@@ -19,13 +19,14 @@ def source_step(
     path: Path | None,
     read: Callable[[Path], pl.DataFrame],
     schema: Mapping[str, Any],
+    settings: object = None,
 ) -> Step:
     return Step(
         name,
         "sources",
         description,
         build=lambda work: work.write_table(read(path) if path else pl.DataFrame(schema=schema)),
-        settings=lambda workspace, _: workspace.file_digest(path),
+        settings=lambda workspace, _: [workspace.file_digest(path), settings],
         table=name,
         schema=schema,
     )
@@ -40,6 +41,8 @@ def source_steps(study: Study) -> list[Step]:
             inputs.metadata,
             lambda _: read_study_metadata(inputs),
             METADATA_SCHEMA,
+            # Without these, the table must have ages of its own.
+            settings=bool(inputs.open_phenotypes or inputs.dbgap_phenotypes),
         ),
         source_step(
             "raw_open_phenotypes",

@@ -43,6 +43,8 @@ def warehouse_step(others: list[Step]) -> Step:
         build=_build_warehouse,
         deps=("raw_slides",),
         optional_deps=tuple(step.name for step in others if step.table and step.name != "raw_slides"),
+        # A table with no rows has no digest upstream, and must still come and go with its step.
+        settings=lambda *_: {step.table: step.description for step in others if step.table},
         stem="",
         kinds=frozenset({"duckdb"}),
     )

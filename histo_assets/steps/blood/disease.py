@@ -25,6 +25,7 @@ def disease_steps(study: Study) -> list[Step]:
                 *map(
                     workspace.file_digest, (blood.archs4_labels or DEFAULT_LABELS, blood.case_control_samples)
                 ),
+                blood.case_control_samples and blood.case_control_samples.name,
             ],
             table="disease_samples",
             schema=MANIFEST_SCHEMA,

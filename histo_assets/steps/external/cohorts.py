@@ -67,17 +67,21 @@ class Cohort:
     def contents(self, workspace: Workspace) -> Contents:
         return workspace.remember(("cohort", self.slug), self._read)
 
+    @cached_property
+    def clock_names(self) -> dict[str, str]:
+        """Each clock as study.toml gives it, by the name that the scores give it."""
+        files = [Path(name).name for name in self.settings.clocks if name.endswith(CLOCK_SUFFIX)]
+        return {
+            Path(name).name if files.count(Path(name).name) == 1 else name: name
+            for name in self.settings.clocks
+        }
+
     def clock_paths(self, workspace: Workspace) -> dict[str, Path]:
-        """By the name that the scores give each clock. Raises unless every one is ready."""
-        files = [Path(name) for name in self.settings.clocks if name.endswith(CLOCK_SUFFIX)]
-        paths = {}
-        for name in self.settings.clocks:
-            if not name.endswith(CLOCK_SUFFIX):
-                paths[name] = _study_clock(workspace, name)
-            else:
-                is_unique = sum(file.name == Path(name).name for file in files) == 1
-                paths[Path(name).name if is_unique else name] = Path(name)
-        return paths
+        """Raises unless every one is ready."""
+        return {
+            name: Path(given) if given.endswith(CLOCK_SUFFIX) else _study_clock(workspace, given)
+            for name, given in self.clock_names.items()
+        }
 
     def clocks(self, workspace: Workspace) -> dict[str, Clock]:
         """Raises unless every one can score this cohort."""

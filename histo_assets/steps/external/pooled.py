@@ -57,7 +57,7 @@ def pooled_steps(study: Study) -> list[Step]:
             scope=POOL,
             deps=(clock_features(study),),
             shares={clock_features(study): _member_digests},
-            settings=lambda *_: [study.clock.model_dump(), study.embedding.max_tiles],
+            settings=_settings,
             table="pooled_clock_metrics",
             schema=METRICS_SCHEMA,
         ),
@@ -70,6 +70,13 @@ def pooled_steps(study: Study) -> list[Step]:
             stem="results/pooled/",
         ),
     ]
+
+
+def _settings(workspace: Workspace, key: str) -> object:
+    study, pool = workspace.study, pools(workspace).get(key)
+    # A pool has covariates of its own.
+    clock = study.clock.for_tissue(pool.name if pool else None).model_dump(exclude={"covariates"})
+    return [clock, study.embedding.max_tiles]
 
 
 def _member_digests(workspace: Workspace, key: str) -> object:

@@ -69,7 +69,11 @@ def _settings(cohort: Cohort, workspace: Workspace, _key: str) -> object:
     settings = cohort.settings
     return [
         [cohort.name, settings.tissue, settings.recalibrate, settings.age_maps, workspace.study.clock.seed],
-        [cohort.contents(workspace).fault, workspace.file_digest(settings.metadata)],
+        [
+            list(cohort.clock_names),
+            cohort.contents(workspace).fault,
+            workspace.file_digest(settings.metadata),
+        ],
         [_unscored(cohort, workspace), [path.name for path in record_files(workspace, cohort)]],
     ]
 
@@ -145,7 +149,9 @@ def _with_metadata(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
         is_tissue_matched=pl.when(tissue.is_not_null()).then(
             trained_on.list.concat(organs).list.contains(tissue.str.to_lowercase())
         ),
-        is_latest=pl.struct("clock", "slide_id").is_last_distinct() & ~is_failed,
+        is_latest=pl.struct("clock", "slide_id").is_last_distinct()
+        & pl.col("clock").is_in(list(cohort.clock_names))
+        & ~is_failed,
     )
 
 

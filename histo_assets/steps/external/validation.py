@@ -33,14 +33,13 @@ VALIDATED_TISSUE = Scope("validated_tissue", _validated_tissues)
 
 def validation_steps(study: Study) -> list[Step]:
     settings, deps = study.validation, (clock_features(study),)
-    clock = study.clock.model_dump(exclude={"permutations"})
     transfer = Step(
         "clock_transfer",
         "validation",
         "Each tissue's clock on each tissue's held-out donors, with no covariates or adjustment.",
         build=_transfer,
         deps=deps,
-        settings=lambda *_: clock,
+        settings=lambda *_: study.clock.model_dump(exclude={"permutations"}),
         table="clock_transfer",
         schema=TRANSFER_SCHEMA,
     )
@@ -51,7 +50,10 @@ def validation_steps(study: Study) -> list[Step]:
         build=_regressors,
         scope=VALIDATED_TISSUE,
         deps=deps,
-        settings=lambda *_: [clock, settings.regressors],
+        settings=lambda *_: [
+            study.clock.model_dump(exclude={"permutations", "regressor", "tissue_regressors"}),
+            settings.regressors,
+        ],
         table="regressor_comparison",
         schema=REGRESSORS_SCHEMA,
         batch_size=5,
@@ -64,7 +66,10 @@ def validation_steps(study: Study) -> list[Step]:
         build=_reliability,
         scope=VALIDATED_TISSUE,
         deps=deps,
-        settings=lambda *_: [clock, sampling],
+        settings=lambda workspace, key: [
+            study.clock.for_tissue(tissue_names(workspace).get(key)).model_dump(exclude={"permutations"}),
+            sampling,
+        ],
         table="tile_reliability",
         schema=RELIABILITY_SCHEMA,
     )

@@ -3,9 +3,11 @@
 import polars as pl
 
 from histo_assets.clocks.paired import PAIRED_SCHEMA
-from histo_assets.steps.encoders import encoder_keys, encoder_spec
-from histo_assets.steps.slide_features import TISSUE, read_slide_features, tissue_name
+from histo_assets.encoders.settings import FINE_TUNED
+from histo_assets.steps.encoders import encoder_keys, encoder_spec, named_spec
+from histo_assets.steps.slide_features import TISSUE, read_slide_features, tissue_name, tissue_names
 from histo_assets.steps.step import Step, Work
+from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
 _RANKING = pl.Schema(
@@ -28,7 +30,7 @@ def leaderboard_steps(study: Study) -> list[Step]:
             build=_compare,
             scope=TISSUE,
             deps=tuple(f"slide_features/{key}" for key in encoder_keys(study)),
-            settings=lambda *_: study.clock.model_dump(exclude={"permutations"}),
+            settings=_settings,
             table="encoder_clocks",
             schema={"tissue": pl.String, **_RANKING},
         ),
@@ -43,6 +45,15 @@ def leaderboard_steps(study: Study) -> list[Step]:
             schema=_RANKING,
         ),
     ]
+
+
+def _settings(workspace: Workspace, key: str) -> object:
+    study = workspace.study
+    clock = study.clock.for_tissue(tissue_names(workspace).get(key))
+    # What an encoder was trained on changes no feature, so nothing upstream stands for it.
+    specs = [named_spec(study, name) for name in encoder_keys(study).values() if name != FINE_TUNED]
+    training = [(spec.training_donors, spec.may_have_seen_gtex) for spec in specs]
+    return [clock.model_dump(exclude={"permutations"}), training]
 
 
 def _compare(work: Work) -> None:
