@@ -1,12 +1,41 @@
 """Errors that a user can act on."""
 
+import errno
+import os
+import re
+from collections.abc import Iterator
 from enum import StrEnum
 from importlib import import_module
 from types import ModuleType
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_MACHINE_FAULTS = (
+    *(errno.EIO, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EACCES, errno.EROFS),
+    *(errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.ENOLCK, errno.EPERM, *_NO_ROOM),
+)
+# HDF5, Polars, DuckDB, SQLite, OpenCV and torch wrap the system's error, and keep only its words.
+_NO_ROOM_WORDS = re.compile("|".join([*map(os.strerror, _NO_ROOM), "database or disk is full"]))
+_NO_MEMORY_WORDS = re.compile(
+    "out of memory|bad_alloc|(can't|cannot|failed to) allocate|insufficient memory|can't start new thread",
+    re.IGNORECASE,
+)
+
 
 class HistoError(Exception):
     """Shown to the user without a traceback. The message never holds a protected value."""
+
+
+class PassingError(HistoError):
+    """The machine is at fault and not the inputs, so the same work may succeed later."""
+
+
+class DiskFullError(PassingError):
+    def __init__(self, place: object = None) -> None:
+        super().__init__(place)
+
+    def __str__(self) -> str:
+        where = f"The disk that holds {self.args[0]}" if self.args[0] else "A disk"
+        return f"{where} is full. Free some space and run again: finished work is kept."
 
 
 class SlideStatus(StrEnum):
@@ -33,12 +62,41 @@ class SlideError(HistoError):
         return f"{self.status}: {self.reason}"
 
 
+def says_disk_is_full(error: BaseException) -> bool:
+    return any(isinstance(own, DiskFullError) or _NO_ROOM_WORDS.search(str(own)) for own in _chain(error))
+
+
+def machine_fault(error: BaseException) -> str | None:
+    """If the machine caused this error, what it lacked. The words are never the error's own."""
+    for own in _chain(error):
+        if isinstance(own, MemoryError) or _NO_MEMORY_WORDS.search(str(own)):
+            return "Out of memory"
+        for code in _MACHINE_FAULTS:
+            if (isinstance(own, OSError) and own.errno == code) or os.strerror(code) in str(own):
+                return os.strerror(code)
+    return None
+
+
+def is_passing(error: BaseException) -> bool:
+    """Looks at what led to the error too: a reader calls a slide corrupt when the disk failed under it."""
+    kinds = (PassingError, ConnectionError, TimeoutError)
+    return any(isinstance(own, kinds) for own in _chain(error)) or machine_fault(error) is not None
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise HistoError(
+        raise PassingError(
             f"This needs {error.name}. In the Histo Assets checkout, run: pip install '.[{extra}]'"
         ) from error
 

@@ -7,7 +7,7 @@ from functools import cache
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.environment import disable_telemetry
-from histo_assets.errors import HistoError
+from histo_assets.errors import PassingError, is_passing
 from histo_assets.recipe import Device, Precision
 
 
@@ -21,7 +21,9 @@ def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precisio
 
         try:
             return open_on_cpu(spec, precision)
-        except ConversionError:
+        except ConversionError as error:
+            if is_passing(error):
+                raise
             logging.getLogger(__name__).warning("OpenVINO cannot convert %s; running it on torch.", spec.name)
     from histo_assets.encoders.torch_runtime import open_with_torch
 
@@ -32,7 +34,7 @@ def torch_device(device: Device) -> str:
     if device != "cpu" and has_cuda():
         return "cuda"
     if device == "cuda":
-        raise HistoError(
+        raise PassingError(
             "CUDA was asked for, but torch sees no GPU. Check the driver, or use the device `auto`."
         )
     return "cpu"

@@ -1,18 +1,16 @@
 """Build artifacts, unless they are fresh."""
 
-import time
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from histo_assets.errors import HistoError, SlideError
+from histo_assets.errors import DiskFullError, HistoError
+from histo_assets.steps.faults import failure_stamp, plain_errors
+from histo_assets.steps.outdated import note_published
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.store.artifacts import Stamp
 from histo_assets.store.digests import digest, file_digest
-
-_ABANDONED_AFTER_S = 24 * 3600
+from histo_assets.store.drafts import claim, remove_abandoned
 
 
 @dataclass(frozen=True)
@@ -24,54 +22,80 @@ class Outcome:
 
 
 def build(workspace: Workspace, steps: Sequence[Step], key: str, *, force: bool = False) -> list[Outcome]:
-    """One partition of one step, or of the steps of a shared pass. A failure is an outcome too."""
+    """One partition of one step, or of the steps of a shared pass. A failure is an outcome too.
+
+    A full disk is raised instead, since it would fail every other partition as well.
+    """
     outcomes, due = [], []
-    for step in steps:
-        if awaited := workspace.awaited(step, key):
-            waiting = Stamp("", error=f"waits for {', '.join(awaited)}, which is missing, stale or failed")
-            outcomes.append(Outcome(step, key, waiting, was_built=False))
-        elif (
-            not force and workspace.state(step, key) is State.FRESH and (stamp := workspace.stamp(step, key))
-        ):
-            outcomes.append(Outcome(step, key, stamp, was_built=False))
-        else:
-            due.append(Work(workspace, step, key))
-    return outcomes + (_build_due(workspace, due) if due else [])
+    with plain_errors(workspace.study):
+        for step in steps:
+            if awaited := workspace.awaited(step, key):
+                words = f"waits for {', '.join(awaited)}, which is missing, stale or failed"
+                outcomes.append(Outcome(step, key, Stamp("", error=words), was_built=False))
+            elif (
+                not force
+                and workspace.state(step, key) is State.FRESH
+                and (stamp := workspace.stamp(step, key))
+            ):
+                outcomes.append(Outcome(step, key, stamp, was_built=False))
+            else:
+                due.append(step)
+        return outcomes + (_build_once(workspace, due, key, force=force) if due else [])
 
 
-def _build_due(workspace: Workspace, works: list[Work]) -> list[Outcome]:
+def remove_abandoned_drafts(workspace: Workspace) -> None:
+    """Killed workers leave their drafts behind."""
+    remove_abandoned(workspace.drafts_folder)
+
+
+def _build_once(workspace: Workspace, steps: list[Step], key: str, *, force: bool) -> list[Outcome]:
+    """Of two runs that want one partition, the second waits and takes the first one's result."""
     # Taken first, so that an input which changes during the build leaves the result stale.
-    fingerprints = [workspace.fingerprint(work.step, work.key) for work in works]
-    outcomes = []
-    try:
-        error = _attempt(workspace, works)
-        for work, fingerprint in zip(works, fingerprints, strict=True):
-            stamp = Stamp(fingerprint, facts=work.facts, error=error) if error else _stamp(work, fingerprint)
-            workspace.commit(work.step, work.key, stamp, {} if error else work.drafts)
-            outcomes.append(Outcome(work.step, work.key, stamp, was_built=True))
-    finally:
-        for work in works:
-            for draft in work.drafts.values():
-                draft.unlink(missing_ok=True)
-    return outcomes
+    fingerprints = {step.name: workspace.fingerprint(step, key) for step in steps}
+    outcomes, works = [], []
+    remove_abandoned_drafts(workspace)
+    with claim(workspace.drafts_folder, digest([steps[0].shared_pass or steps[0].name, key])):
+        for step in steps:
+            stamp = None if force else workspace.artifact(step, key).read_stamp()
+            if stamp and not stamp.error and stamp.fingerprint == fingerprints[step.name]:
+                outcomes.append(Outcome(step, key, stamp, was_built=False))
+            else:
+                works.append(Work(workspace, step, key))
+        try:
+            return outcomes + (_build_due(workspace, works, fingerprints) if works else [])
+        finally:
+            for work in works:
+                for draft in work.drafts.values():
+                    draft.unlink(missing_ok=True)
 
 
-def _attempt(workspace: Workspace, works: list[Work]) -> str | None:
-    try:
-        works[0].step.build(*works)
-    except SlideError as error:
+def _build_due(workspace: Workspace, works: list[Work], fingerprints: dict[str, str]) -> list[Outcome]:
+    # Judged while the drafts still take up their room.
+    with plain_errors(workspace.study):
+        outcomes, error = [], _attempt(workspace, works)
         for work in works:
-            work.facts["status"] = error.status.value
-        return str(error)
-    except (HistoError, OSError) as error:
-        return str(error)
-    except Exception as error:  # noqa: BLE001 (one partition's fault must not strand its batch)
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        ours = [frame for frame in frames if "histo_assets" in frame.filename]
-        where = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in ours)
-        # Libraries quote the values they choke on, and these may be protected.
-        detail = "" if workspace.study.inputs.dbgap_phenotypes else f": {error}"
-        return f"unexpected {type(error).__name__}{detail} (at {where})"
+            step, key, fingerprint = work.step, work.key, fingerprints[work.step.name]
+            if error:
+                stamp = failure_stamp(error, fingerprint, work.facts, workspace.stamp(step, key))
+            else:
+                stamp = _stamp(work, fingerprint)
+            # A forced rebuild that fails leaves the good result.
+            if not (error and workspace.state(step, key) is State.FRESH):
+                note_published(workspace, step)
+                workspace.commit(step, key, stamp, {} if error else work.drafts)
+            outcomes.append(Outcome(step, key, stamp, was_built=True))
+        return outcomes
+
+
+def _attempt(workspace: Workspace, works: list[Work]) -> HistoError | None:
+    """One partition's fault must not strand its batch."""
+    try:
+        with plain_errors(workspace.study):
+            works[0].step.build(*works)
+    except DiskFullError:
+        raise
+    except HistoError as error:
+        return error
     return None
 
 
@@ -83,10 +107,3 @@ def _stamp(work: Work, fingerprint: str) -> Stamp:
         sizes={suffix: draft.stat().st_size for suffix, draft in work.drafts.items()},
         facts=work.facts,
     )
-
-
-def remove_abandoned_drafts(workspace: Workspace) -> None:
-    """Killed workers leave their drafts behind."""
-    for draft in workspace.drafts_folder.iterdir():
-        if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_S:
-            draft.unlink(missing_ok=True)
