@@ -1,1 +1,1 @@
-"""Tile, embed, fit and score without a study. The `histo` commands of those names call these."""
+"""Work that needs no study. `public` is the promised interface, for notebooks and commands alike."""

@@ -1,11 +1,11 @@
 """Features and a metadata table to clocks."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
+from histo_assets.api.inputs import PathLike, as_path
 from histo_assets.clocks.clock import Clock, write_clock
 from histo_assets.clocks.cohorts import split_by_tissue
 from histo_assets.clocks.fitting import fit_tissue
@@ -23,6 +23,8 @@ from histo_assets.store.names import tissue_slugs
 
 @dataclass(frozen=True)
 class Fitted:
+    """What `fit` gives."""
+
     clocks: dict[str, Clock]
     """By tissue."""
     metrics: pl.DataFrame
@@ -30,8 +32,17 @@ class Fitted:
     unused: pl.DataFrame
     """`slide_id` and `reason` of each slide or row that no clock used."""
     notes: list[str]
+    """What was matched and what was left out."""
 
-    def write(self, folder: Path) -> None:
+    def __repr__(self) -> str:
+        """Without the age gaps, so that a saved notebook holds no donor's age."""
+        errors = self.metrics.select("tissue", "mae_years", "baseline_mae_years").rows()
+        lines = [f"{name}: MAE {own:.2f} years; guessing the mean, {mean:.2f}" for name, own, mean in errors]
+        return "\n".join(lines + self.notes)
+
+    def write(self, folder: PathLike) -> None:
+        """metrics.csv, age_gaps.csv, unused.csv and clocks/<tissue>.clock."""
+        folder = as_path(folder)
         for name in ("metrics", "age_gaps", "unused"):
             write_csv(getattr(self, name), folder / f"{name}.csv")
         for tissue, slug in tissue_slugs(self.clocks).items():

@@ -24,6 +24,7 @@ from histo_assets.sources.features import read_features
 from histo_assets.sources.matching import respell
 from histo_assets.sources.slide_files import SlideFile, find_slides
 from histo_assets.store.atomic import atomic
+from histo_assets.store.features import SlideFeatures
 
 if TYPE_CHECKING:
     from histo_assets.slides.base import Slide
@@ -54,15 +55,15 @@ def score_inputs(
         if tables:
             raise HistoError(f"Age maps and a tolerance need slides, and {tables[0]} is a feature file.")
         require_linear(clock)
-    scores = []
-    for features in map(read_features, tables):
-        scores.append(
-            score_features(clock, features if metadata is None else respell(features, metadata), metadata)
-        )
+    scores = [score_feature_set(read_features(path), clock, metadata) for path in tables]
     if others := [path for path in inputs if path not in tables]:
         files = _as_in_table(find_slides(others, mpp), metadata)
         scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
     return pl.concat(scores)
+
+
+def score_feature_set(features: SlideFeatures, clock: Clock, metadata: pl.DataFrame | None) -> pl.DataFrame:
+    return score_features(clock, features if metadata is None else respell(features, metadata), metadata)
 
 
 def metadata_row(slide_id: str, metadata: pl.DataFrame | None) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from histo_assets.encoders.embedding import embed_tiles
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.tile_features import SlideEmbedding, stack_embeddings
-from histo_assets.errors import HistoError, SlideError
+from histo_assets.errors import HistoError, SlideError, SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Slide
 from histo_assets.slides.mask import find_tissue, read_thumbnail
@@ -34,10 +34,8 @@ class Embedded:
     failures: dict[str, SlideError]
 
 
-def tile_slides(
-    files: Sequence[SlideFile], tiling: Tiling, out: Path
-) -> tuple[dict[str, int], dict[str, SlideError]]:
-    """Write each slide's overlay and tile table. Returns the tile counts and the failures."""
+def tile_slides(files: Sequence[SlideFile], tiling: Tiling, out: Path) -> pl.DataFrame:
+    """Write each slide's overlay and tile table. Returns a row for each slide, failed ones too."""
 
     def tile(slide_id: str, slide: Slide) -> int:
         thumbnail = read_thumbnail(slide)
@@ -50,7 +48,18 @@ def tile_slides(
             table.with_columns(width=pl.lit(tiles.width, pl.Int64)).write_parquet(draft)
         return len(tiles)
 
-    return for_each_slide(files, tile)
+    counts, failures = for_each_slide(files, tile)
+    tiled = pl.DataFrame(
+        [(slide_id, SlideStatus.OK.value, count) for slide_id, count in counts.items()],
+        schema={"slide_id": pl.String, "status": pl.String, "n_tiles": pl.Int64},
+        orient="row",
+    )
+    return pl.concat([tiled, failure_table(failures)], how="diagonal")
+
+
+def failure_table(failures: dict[str, SlideError]) -> pl.DataFrame:
+    rows = [(slide_id, error.status.value, error.reason) for slide_id, error in failures.items()]
+    return pl.DataFrame(rows, schema=dict.fromkeys(("slide_id", "status", "reason"), pl.String), orient="row")
 
 
 def embed_slides(

@@ -1,16 +1,18 @@
 """Commands that need no study."""
 
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 from typer import Argument, Option
 
+import histo_assets as ha
 from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_metrics, print_table
 from histo_assets.errors import HistoError
 
 if TYPE_CHECKING:
-    from histo_assets.recipe import Tiling
+    from histo_assets.clocks.settings import Regressor
 
 Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
 Mpp = Annotated[
@@ -35,12 +37,10 @@ def tile(
     mask: Mask = "default",
 ) -> None:
     """Find tissue and place tiles."""
-    from histo_assets.api.slides import tile_slides
-    from histo_assets.sources.slide_files import find_slides
-
-    counts, failures = tile_slides(find_slides(slides, mpp), _tiling(widths, mask), out)
-    print_lines(f"{slide_id}: {count:,} tiles" for slide_id, count in counts.items())
-    exit_on_failures(failures)
+    tiled = ha.tile(slides, out, mpp=mpp, widths=_items(widths), mask=mask)
+    counts = tiled.select("slide_id", "n_tiles").drop_nulls().rows()
+    print_lines(f"{slide_id}: {count:,} tiles" for slide_id, count in counts)
+    _exit_on_bad_slides(tiled.drop_nulls("reason"))
 
 
 def embed(
@@ -62,27 +62,32 @@ def embed(
     seed: SamplingSeed = 0,
 ) -> None:
     """Turn slides into features."""
-    from histo_assets.api.slides import embed_slides
-    from histo_assets.encoders.opening import open_encoder
-    from histo_assets.encoders.registry import resolve
-    from histo_assets.sources.slide_files import find_slides
     from histo_assets.store.atomic import atomic
-    from histo_assets.store.features import write_h5ad
 
-    files, tiling = find_slides(slides, mpp), _tiling(widths, mask, colour)
     check_output(out, ".h5ad", slides)
-    model = open_encoder(resolve(encoder), device, precision)
-    embedded = embed_slides(files, tiling, model, tile_features, max_tiles, seed)
-    if features := embedded.features:
-        with atomic(out) as draft:
-            write_h5ad(features, draft)
-        n_slides, n_features = features.values.shape
-        n_tiles, n_dropped = features.obs["n_tiles"].sum(), features.obs["n_dropped_tiles"].sum()
-        dropped = f"; {n_dropped:,} corrupt tiles dropped" if n_dropped else ""
-        typer.echo(
-            f"Wrote {out}: {n_slides:,} slide(s) x {n_features:,} features, from {n_tiles:,} tiles{dropped}."
+    with warnings.catch_warnings(action="ignore", category=ha.SlideWarning):
+        features = ha.embed(
+            slides,
+            encoder=encoder,
+            widths=_items(widths),
+            mpp=mpp,
+            mask=mask,
+            colour=colour,
+            max_tiles=max_tiles,
+            seed=seed,
+            tile_features=tile_features,
+            device=device,
+            precision=precision,
         )
-    exit_on_failures(embedded.failures)
+    with atomic(out) as draft:
+        features.write_h5ad(draft)
+    n_slides, n_features = features.shape
+    n_tiles, n_dropped = features.obs["n_tiles"].sum(), features.obs["n_dropped_tiles"].sum()
+    dropped = f"; {n_dropped:,} corrupt tiles dropped" if n_dropped else ""
+    typer.echo(
+        f"Wrote {out}: {n_slides:,} slide(s) x {n_features:,} features, from {n_tiles:,} tiles{dropped}."
+    )
+    _exit_on_bad_slides(features.uns["failures"])
 
 
 def fit(
@@ -100,20 +105,19 @@ def fit(
     seed: int = 0,
 ) -> None:
     """Fit a clock for each tissue."""
-    from histo_assets.api.fitting import fit_clocks
-    from histo_assets.clocks.settings import ClockSettings
-    from histo_assets.sources.exclusions import Exclusions
-    from histo_assets.sources.features import read_features
-    from histo_assets.sources.metadata import read_metadata
-
-    options = {"alpha": alpha, "scaling": scaling, "folds": folds, "permutations": permutations, "seed": seed}
-    settings = ClockSettings.checked(options | {"covariates": _items(covariates), "regressor": regressor})
     for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
         check_output(out / name, ".csv", [features, metadata])
-    table = read_metadata(metadata)
-    # Rare tissues matter only to the analyses of a study, so here they get their clocks.
-    exclusions = Exclusions(slides=Exclusions.known_for(table).slides)
-    fitted = fit_clocks(read_features(features), table, settings, exclusions)
+    fitted = ha.fit(
+        features,
+        metadata,
+        regressor=cast("Regressor", regressor),
+        alpha=alpha,
+        covariates=_items(covariates),
+        scaling=scaling,
+        folds=folds,
+        permutations=permutations,
+        seed=seed,
+    )
     fitted.write(out)
     print_lines(fitted.notes)
     print_metrics(fitted.metrics)
@@ -150,21 +154,27 @@ def score(
 
     from histo_assets.analyses.agreement import agreement, describe
     from histo_assets.api.cohorts import write_agreement
-    from histo_assets.api.scoring import score_inputs
-    from histo_assets.clocks.clock import load_clock
     from histo_assets.clocks.cohorts import age_caveat
     from histo_assets.clocks.recalibration import recalibrated
     from histo_assets.sources.matching import match
     from histo_assets.sources.metadata import read_metadata
     from histo_assets.store.exports import write_csv
 
-    loaded = load_clock(clock)
+    loaded = ha.load_clock(clock)
     check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
     if recalibrate and not metadata:
         raise HistoError("--recalibrate needs --metadata, with ages.")
     table = read_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
-    scores = score_inputs(
-        inputs, loaded, table, mpp, device, precision, tolerance=tolerance, seed=seed, maps=maps
+    scores = ha.score(
+        inputs,
+        loaded,
+        metadata,
+        mpp=mpp,
+        tolerance=tolerance,
+        seed=seed,
+        maps=maps,
+        device=device,
+        precision=precision,
     )
     # First, so that the scores are kept even if there are too few ages to recalibrate on.
     write_csv(scores, out)
@@ -181,15 +191,14 @@ def score(
     if caveat := age_caveat(loaded.card.age_kind):
         typer.echo(f"In this clock's training: {caveat}")
     typer.echo(f"Wrote {out}.")
-    failed = scores.filter(pl.col("predicted_age").is_null()).select("slide_id", "status", "reason")
-    exit_on_failures({slide_id: f"{status}: {reason}" for slide_id, status, reason in failed.rows()})
+    _exit_on_bad_slides(scores.filter(pl.col("predicted_age").is_null()))
 
 
-def _items(text: str) -> list[str]:
+def _items(text: str) -> list[Any]:
+    """The function that takes them checks them."""
     return text.replace(",", " ").split()
 
 
-def _tiling(widths: str, mask: str, colour: str = "stored") -> "Tiling":
-    from histo_assets.recipe import Tiling
-
-    return Tiling.checked({"widths": _items(widths), "mask": mask, "colour": colour})
+def _exit_on_bad_slides(table: Any) -> None:
+    rows = zip(table["slide_id"], table["status"], table["reason"], strict=True)
+    exit_on_failures({slide_id: f"{status}: {reason}" for slide_id, status, reason in rows})

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,10 @@ from histo_assets.sources.metadata import HEADER_KEYS, KNOWN_KEYS, read_slide_id
 from histo_assets.sources.spelling import header_key
 from histo_assets.sources.tables import Table, read_table
 from histo_assets.sources.text_files import read_bytes
-from histo_assets.store.features import SlideFeatures, read_h5ad
+from histo_assets.store.features import SlideFeatures, from_anndata, read_h5ad
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 _ID_KEYS = [*HEADER_KEYS["slide_id"], *HEADER_KEYS["path"], "id", "name"]
 _INDEX_KEY = re.compile(r"|unnamed\d+|index|indexlevel\d+|level\d+|row|rownames?|rownumber")
@@ -30,10 +34,14 @@ _NOT_FINITE = "a feature must be a finite number. Correct the cell or delete the
 
 
 def read_features(path: Path) -> SlideFeatures:
-    """Numeric columns are features, unless they describe the donor or the run. The rest go to `obs`."""
     if read_bytes(path, 4) == b"\x89HDF" or path.suffix.lower() == ".h5ad":
         return _from_h5ad(path)
-    table = _spread_vectors(read_table(path, KNOWN_KEYS.union(_ID_KEYS)))
+    return features_in_table(read_table(path, KNOWN_KEYS.union(_ID_KEYS)))
+
+
+def features_in_table(table: Table) -> SlideFeatures:
+    """Numeric columns are features, unless they describe the donor or the run. The rest go to `obs`."""
+    table = _spread_vectors(table)
     id_column = _id_column(table)
     obs = {"slide_id": read_slide_ids(table, id_column)}
     features: list[pl.Series] = []
@@ -49,7 +57,7 @@ def read_features(path: Path) -> SlideFeatures:
         else:
             obs[header if header and header not in obs else f"column {column + 1}"] = table.text(column)
     names = [feature.name for feature in features]
-    _check_names(names, path)
+    _check_names(names, table.path)
     return SlideFeatures(pl.DataFrame(obs), pl.DataFrame(features).to_numpy(order="c", writable=True), names)
 
 
@@ -58,6 +66,17 @@ def _from_h5ad(path: Path) -> SlideFeatures:
         features = read_h5ad(path)
     except (OSError, KeyError, TypeError, ValueError):
         raise HistoError(f"{path} is not a whole h5ad file with slide features in X.") from None
+    return _checked_matrix(features, path)
+
+
+def features_in_anndata(data: "AnnData", label: str) -> SlideFeatures:
+    """`label` names it in errors."""
+    if data.X is None or data.X.dtype.kind not in "fiub":
+        raise HistoError(f"{label} has no slide features in X.")
+    return _checked_matrix(from_anndata(data, Path(label)), label)
+
+
+def _checked_matrix(features: SlideFeatures, path: Path | str) -> SlideFeatures:
     ids = features.obs["slide_id"]
     if ids.is_empty():
         raise HistoError(f"{path} has no slides.")
@@ -138,7 +157,7 @@ def _spread_vectors(table: Table) -> Table:
     return replace(table, headers=headers, columns=columns)
 
 
-def _check_names(names: list[str], path: Path) -> None:
+def _check_names(names: list[str], path: Path | str) -> None:
     if not names:
         raise HistoError(f"{path} has no feature columns: none is numeric, apart from metadata such as age.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -46,14 +46,16 @@ _SPELLINGS = {
 HEADER_KEYS = {name: keys.split() for name, keys in _SPELLINGS.items()}
 """The header keys that each column goes by, best first."""
 KNOWN_KEYS = frozenset(key for keys in HEADER_KEYS.values() for key in keys)
+FOR_FITTING = ("slide_id", "donor_id", "tissue", "age")
 _UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*min(utes)?$"}
 
 
-def read_metadata(
-    path: Path, required: Sequence[str] = ("slide_id", "donor_id", "tissue", "age")
-) -> pl.DataFrame:
-    """Always the columns of METADATA_SCHEMA, null where the file has none."""
-    table = read_table(path, KNOWN_KEYS)
+def read_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> pl.DataFrame:
+    return metadata_in_table(read_table(path, KNOWN_KEYS), required)
+
+
+def metadata_in_table(table: Table, required: Sequence[str]) -> pl.DataFrame:
+    """Always the columns of METADATA_SCHEMA, null where the table has none."""
     at = {name: column for name, keys in HEADER_KEYS.items() if (column := table.find(keys)) is not None}
     if "slide_id" not in at and "path" in at:
         at["slide_id"] = at["path"]

@@ -27,7 +27,8 @@ _FOOTER_ROWS = 20
 class Table:
     """Columns go by position, since headers may be empty or repeated. No message echoes a value."""
 
-    path: Path
+    path: Path | str
+    """Or, for a table in memory, what to call it."""
     headers: list[str]
     columns: list[pl.Series]
     rows: pl.Series
@@ -141,7 +142,10 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
         grid = grids.read_workbook(path, known)
     else:
         grid = grids.read_delimited(path, known)
+    return table_of(grid, path)
 
+
+def table_of(grid: grids.Grid, path: Path | str) -> Table:
     headers = [" ".join(clean(header).split()) for header in grid.header]
     columns = grid.cells.get_columns()
     keep = ~(

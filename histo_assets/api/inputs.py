@@ -1,0 +1,58 @@
+"""What a caller passes, as the types that the rest works on. Objects get the checks that files get."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from histo_assets.errors import HistoError
+from histo_assets.sources.features import features_in_anndata, features_in_table, read_features
+from histo_assets.sources.frames import frame_table
+from histo_assets.sources.metadata import metadata_in_table, read_metadata
+from histo_assets.store.features import SlideFeatures
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Slides: TypeAlias = PathLike | Iterable[PathLike]
+Table: TypeAlias = "PathLike | pl.DataFrame | pd.DataFrame"
+Features: TypeAlias = "Table | AnnData"
+
+
+def as_path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise HistoError(f"Expected a path, and got {type(given).__name__}.")
+    if given == "":
+        raise HistoError("The path is empty.")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on "~x.svs")
+
+
+def slide_inputs(given: Any) -> list[Path]:
+    """One path or several, of files or folders."""
+    is_many = isinstance(given, Iterable) and not isinstance(given, str) and not is_in_memory(given)
+    if not (paths := [as_path(item) for item in (given if is_many else [given])]):
+        raise HistoError("The list of slides is empty.")
+    return paths
+
+
+def is_in_memory(given: object) -> bool:
+    """A table or an AnnData. Told by shape, so that a path costs no import of pandas."""
+    return len(getattr(given, "shape", ())) == 2
+
+
+def as_metadata(given: Table, required: Sequence[str]) -> pl.DataFrame:
+    if is_in_memory(given):
+        return metadata_in_table(frame_table(given, "The metadata"), required)
+    return read_metadata(as_path(given), required)
+
+
+def as_features(given: Any) -> SlideFeatures:
+    if not is_in_memory(given):
+        return read_features(as_path(given))
+    if hasattr(given, "var_names"):
+        return features_in_anndata(given, "The AnnData")
+    return features_in_table(frame_table(given, "The feature table"))
