@@ -15,7 +15,9 @@ from histo_assets.encoders.settings import Embedding, ModelSettings
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Tiling
 from histo_assets.settings import Settings, StudyPath
+from histo_assets.sources.addresses import Address
 from histo_assets.sources.exclusions import Exclusions
+from histo_assets.sources.scratch import ScratchSettings
 from histo_assets.store.formats import check_version
 
 STUDY_FILE = "study.toml"
@@ -23,7 +25,7 @@ STUDY_FILE = "study.toml"
 
 class Inputs(Settings):
     metadata: StudyPath
-    slides: StudyPath | None = None
+    slides: Address | StudyPath | None = Field(default=None, union_mode="left_to_right")
     features: StudyPath | None = None
     """Slide features made beforehand. With them, the study has no per-slide assets."""
     open_phenotypes: StudyPath | None = None
@@ -49,6 +51,7 @@ class Study(Settings):
     tiling: Tiling = Tiling()
     embedding: Embedding = Embedding()
     clock: ClockSettings = ClockSettings()
+    scratch: ScratchSettings = ScratchSettings()
     exclude: Exclusions = Exclusions()
     cohorts: dict[str, CohortSettings] = Field(default_factory=dict)
     validation: ValidationSettings = ValidationSettings()

@@ -32,7 +32,10 @@ def demo(
 def init(
     study: StudyFolder,
     metadata: Annotated[Path, Option(help="A table of slide_id, donor_id, tissue and age.")],
-    slides: Annotated[Path | None, Option(help="A folder of slides.")] = None,
+    slides: Annotated[
+        str | None,
+        Option(metavar="DIR", help="A folder of slides, also s3://, or a URL with {slide_id} in it."),
+    ] = None,
     features: Annotated[
         Path | None, Option(help="Slide features made beforehand, instead of slides.")
     ] = None,
@@ -57,13 +60,12 @@ def run(
 ) -> None:
     """Materialise whatever is missing or stale, through Dagster."""
     from histo_assets.defs.running import run_study
-    from histo_assets.steps.graph import open_workspace
     from histo_assets.steps.status import notes
 
     summary = run_study(study, select)
     built = ", ".join(name if count == 1 else f"{name} ({count:,})" for name, count in summary.built.items())
     typer.echo(f"Computed: {built}." if built else "Nothing was recomputed.")
-    workspace = open_workspace(study)
+    workspace = summary.workspace
     print_lines(notes(workspace))
     print_metrics(workspace.read_table("clock"))
     if workspace.stamps("results"):

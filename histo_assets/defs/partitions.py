@@ -1,6 +1,6 @@
 """Scopes as dynamic partitions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import dagster as dg
 
@@ -28,14 +28,16 @@ def partition_changes(
     return [key for key in present if key not in known], [key for key in known if key not in present]
 
 
-def key_ranges(instance: dg.DagsterInstance, batch: Batch) -> Iterator[list[str]]:
+def key_ranges(
+    instance: dg.DagsterInstance, batch: Batch, size: Callable[[], int] | None = None
+) -> Iterator[list[str]]:
     """Split a batch into what one run can take: neighbours in the order of registration."""
     step = batch.steps[0]
     wanted, current = set(batch.keys), []
     for key in [WHOLE] if step.scope is STUDY else instance.get_dynamic_partitions(step.scope.name):
         if key in wanted:
             current.append(key)
-        if current and (key not in wanted or len(current) == step.batch_size):
+        if current and (key not in wanted or len(current) >= (size() if size else step.batch_size)):
             yield current
             current = []
     if current:

@@ -1,6 +1,9 @@
 """Materialise what is missing or stale, through Dagster, in this process."""
 
+import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,17 +16,24 @@ from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, dags
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import HistoError
+from histo_assets.steps.batches import staged
 from histo_assets.steps.building import Outcome, remove_abandoned_drafts
 from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.planning import Batch, next_batches, select_steps
+from histo_assets.steps.slides import SLIDE
 from histo_assets.steps.step import STUDY, WHOLE, Step
 from histo_assets.steps.workspace import State, Workspace
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
+# A run has a fixed cost, and shows its slides in the UI only once it ends. So quick work gets longer runs.
+_SECONDS_A_RUN, _MAX_KEYS_A_RUN = 60, 1000
+
 
 @dataclass
 class RunSummary:
+    workspace: Workspace
+    """As the run left it."""
     built: Counter[str] = field(default_factory=Counter)
     """Partitions recomputed, by asset."""
     failed: list[Outcome] = field(default_factory=list)
@@ -38,40 +48,57 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
 
 def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str]) -> RunSummary:
     """For `histo run` and the named jobs alike."""
-    workspace = study.workspace()
-    lock = command_line_lock(workspace.study.folder)
+    lock = command_line_lock(Path(study.folder))
     try:
         lock.acquire(blocking=False)
     except TimeoutError:
         tqdm.write("Waiting for another `histo run` on this study.")
         lock.acquire()
     try:
+        workspace = study.workspace()
         fail_killed_runs(instance)
         remove_abandoned_drafts(workspace)
-        return _Runner(instance, study, workspace, names).run()
+        if obstacle := workspace.inputs.recheck_addresses():
+            tqdm.write(obstacle)
+        return _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names).run()
     finally:
         lock.release()
 
 
+@dataclass
+class _HeldStudy:
+    """Stands in for the resource, so that the slides are listed once and not once for each run."""
+
+    folder: str
+    recompute: bool
+    held: Workspace
+
+    def workspace(self) -> Workspace:
+        self.held.start_new_run()
+        return self.held
+
+
 class _Runner:
-    def __init__(
-        self, instance: dg.DagsterInstance, study: StudyResource, workspace: Workspace, names: set[str]
-    ) -> None:
-        self._instance, self._study, self._workspace, self._names = instance, study, workspace, names
-        self._assets = step_assets(workspace.study, list(workspace.steps.values()))
-        self._summary = RunSummary()
+    def __init__(self, instance: dg.DagsterInstance, study: _HeldStudy, names: set[str]) -> None:
+        self._instance, self._study, self._workspace, self._names = instance, study, study.held, names
+        self._summary = RunSummary(study.held)
         self._tried: set[tuple[str, str]] = set()
+        self._run_sizes: dict[str, int] = {}
         self._recorded = cache(self._recorded_keys)
+        self._assets = cache(lambda: step_assets(study.held.study, list(study.held.steps.values())))
 
     def run(self) -> RunSummary:
         while True:
             self._register_partitions()
-            batches = next_batches(self._workspace, self._names, self._is_due)
-            if not batches:
+            if not (batches := next_batches(self._workspace, self._names, self._is_due)):
                 return self._summary
             for batch in batches:
-                self._run_batch(batch)
-            self._workspace = Workspace(self._workspace.study, list(self._workspace.steps.values()))
+                if batch.steps[0].scope is SLIDE and self._workspace.inputs.remote_slides(batch.keys):
+                    self._run_in_windows(batch)
+                else:
+                    with self._progress(batch):
+                        self._run_batch(batch)
+            self._workspace.start_new_run()
 
     def _is_due(self, step: Step, key: str) -> bool:
         """Each partition is tried once. A fresh one that a killed run never reported is reported now."""
@@ -93,14 +120,30 @@ class _Runner:
             for key in gone:
                 self._instance.delete_dynamic_partition(scope.name, key)
 
-    def _run_batch(self, batch: Batch) -> None:
-        scope = batch.steps[0].scope
-        label = "tables" if scope is STUDY else ", ".join(step.name for step in batch.steps)
+    def _run_in_windows(self, batch: Batch) -> None:
+        """Take slides through every stage while they are on disk, so that each is downloaded once."""
+        workspace = self._workspace
+        names = {name for name in self._names if workspace.steps[name].scope is SLIDE}
+        keys = [key for key in batch.keys if any(self._is_due(step, key) for step in batch.steps)]
+        windows = staged(workspace, batch.steps, keys, force=self._study.recompute)
+        with self._progress(batch), closing(windows):
+            for window in windows:
+                # Slides that needed no download for this stage must wait for a window of the next.
+                is_held = workspace.inputs.holds_any(window)
+                own = names if is_held else {step.name for step in batch.steps}
+                while stages := next_batches(workspace, own, self._is_due, among=window):
+                    for stage in stages:
+                        self._run_batch(stage)
+
+    @contextmanager
+    def _progress(self, batch: Batch) -> Iterator[None]:
+        scope, names = batch.steps[0].scope, [step.name for step in batch.steps]
+        label = "tables" if scope is STUDY else ", ".join(names)
         total, unit = (len(batch.steps), "asset") if scope is STUDY else (len(batch.keys), scope.name)
         with tqdm(desc=label, total=total, unit=unit, disable=None) as bar:
 
             def record(outcomes: list[Outcome]) -> None:
-                bar.update()
+                bar.update(outcomes[0].step.name in names)
                 for outcome in outcomes:
                     self._tried.add((outcome.step.name, outcome.key))
                     if outcome.stamp.error:
@@ -110,14 +153,21 @@ class _Runner:
 
             token = on_partition_done.set(record)
             try:
-                for keys in key_ranges(self._instance, batch):
-                    self._launch(batch, keys)
+                yield
             finally:
                 on_partition_done.reset(token)
 
+    def _run_batch(self, batch: Batch) -> None:
+        step, sizes = batch.steps[0], self._run_sizes
+        for keys in key_ranges(self._instance, batch, lambda: sizes.get(step.name, step.batch_size)):
+            start = time.monotonic()
+            self._launch(batch, keys)
+            fitting = int(len(keys) * _SECONDS_A_RUN / (time.monotonic() - start))
+            sizes[step.name] = min(max(fitting, step.batch_size), _MAX_KEYS_A_RUN)
+
     def _launch(self, batch: Batch, keys: list[str]) -> None:
         result = dg.materialize(
-            self._assets,
+            self._assets(),
             selection=[asset_key(step.name) for step in batch.steps],
             instance=self._instance,
             resources={"study": self._study},

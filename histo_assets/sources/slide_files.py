@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.errors import HistoError
+from histo_assets.sources.addresses import RemoteFile, is_address
 from histo_assets.sources.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
 __all__ = ["SLIDE_SUFFIXES", "SlideFile", "find_slides", "slide_id_of", "slides_for"]
@@ -19,6 +20,8 @@ class SlideFile:
     path: Path
     mpp: float | None = None
     """Overrides the file's own pixel size."""
+    remote: RemoteFile | None = None
+    """Where the slide is, if not on disk. `path` is then only its name."""
 
 
 def slide_id_of(path: Path) -> str:
@@ -61,6 +64,10 @@ def _named_slides(
 
     slides: dict[Path, SlideFile] = {}
     for slide_id, written, mpp in rows:
+        if is_address(written):
+            raise HistoError(
+                f"{table} gives {slide_id!r} an address. Only a study's own slides can have one."
+            )
         relative = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~x.svs")
         places = [base / relative for base in bases]
         if existing := list(filter(os.path.isfile, places)):

@@ -1,14 +1,43 @@
 """Build the partitions of one run, one after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 
 from histo_assets.steps.building import Outcome, build
+from histo_assets.steps.slides import reads_slide
 from histo_assets.steps.step import Step
-from histo_assets.steps.workspace import Workspace
+from histo_assets.steps.workspace import State, Workspace
 
 
 def build_batch(
     workspace: Workspace, steps: Sequence[Step], keys: Sequence[str], *, force: bool = False
 ) -> Iterator[list[Outcome]]:
-    for key in keys:
-        yield build(workspace, steps, key, force=force)
+    with closing(staged(workspace, steps, keys, force=force)) as windows:
+        for window in windows:
+            for key in window:
+                # Another run may have built it since this one was planned.
+                workspace.look_again(steps, key)
+                yield build(workspace, steps, key, force=force)
+
+
+def staged(
+    workspace: Workspace, steps: Sequence[Step], keys: Sequence[str], *, force: bool = False
+) -> Generator[list[str], None, None]:
+    """All the keys, in windows. Remote slides that these steps must read are on disk during theirs."""
+    inputs, readers = workspace.inputs, [step for step in steps if reads_slide(step)]
+    idle = {State.WAITING} if force else {State.WAITING, State.FRESH}
+    needed = {
+        key: remote
+        for key, remote in (inputs.remote_slides(keys) if readers else {}).items()
+        if not inputs.scratch.holds(remote) and any(workspace.state(s, key) not in idle for s in readers)
+    }
+    if at_hand := [key for key in keys if key not in needed]:
+        yield at_hand
+    with closing(inputs.scratch.windows(needed)) as windows:
+        for window in windows:
+            for key in window:
+                inputs.forget_slide(key)
+                workspace.look_again(
+                    [s for s in workspace.steps.values() if s.scope is readers[0].scope], key
+                )
+            yield window

@@ -9,11 +9,12 @@ import tomlkit
 from histo_assets.errors import HistoError
 from histo_assets.recipe import DEFAULT_ENCODER
 from histo_assets.sources import dbgap, gtex
+from histo_assets.sources.addresses import is_address
 from histo_assets.sources.exclusions import Exclusions
 from histo_assets.sources.features import read_features
 from histo_assets.sources.matching import match, respell
-from histo_assets.sources.slide_files import slides_for
-from histo_assets.steps.workspace import read_study_metadata
+from histo_assets.sources.slide_index import study_slides
+from histo_assets.steps.inputs import read_study_metadata
 from histo_assets.store.atomic import write_text
 from histo_assets.study import STUDY_FILE, Inputs
 
@@ -21,7 +22,7 @@ from histo_assets.study import STUDY_FILE, Inputs
 def create_study(
     folder: Path,
     metadata: Path,
-    slides: Path | None = None,
+    slides: Path | str | None = None,
     features: Path | None = None,
     phenotypes: Sequence[Path] = (),
     encoder: str = DEFAULT_ENCODER,
@@ -30,14 +31,17 @@ def create_study(
     folder = folder.resolve()
     if (folder / STUDY_FILE).exists():
         raise HistoError(f"{folder / STUDY_FILE} exists already. Edit it, or choose another folder.")
-    paths = {"metadata": metadata, "slides": slides, "features": features} | _phenotype_files(phenotypes)
-    given = {name: path.resolve() for name, path in paths.items() if path}
-    inputs = Inputs.checked(given)
+    address = {"slides": slides} if is_address(slides) else {}
+    paths = {"metadata": metadata, "slides": None if address else slides, "features": features}
+    given = {
+        name: Path(path).resolve() for name, path in (paths | _phenotype_files(phenotypes)).items() if path
+    }
+    inputs = Inputs.checked(given | address)
     table = read_study_metadata(inputs)
     if inputs.features:
         slide_ids = respell(read_features(inputs.features), table).slide_ids
     else:
-        slide_ids = [slide.slide_id for slide in slides_for(table, inputs.metadata, inputs.slides)]
+        slide_ids = [slide.slide_id for slide in study_slides(table, inputs.metadata, inputs.slides)]
     lines = match(slide_ids, table).describe()
     donors = set(table["donor_id"])
     for path, read in (
@@ -67,6 +71,7 @@ def create_study(
             name: str(path.relative_to(folder) if path.is_relative_to(folder) else path)
             for name, path in given.items()
         }
+        | address
     )
     document["embedding"]["encoders"][0] = encoder
     document["exclude"]["slides"].update(exclusions.slides)

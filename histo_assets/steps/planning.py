@@ -1,6 +1,6 @@
 """What to run next. `histo run` and the sensors both ask here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -18,12 +18,15 @@ class Batch:
 
 
 def next_batches(
-    workspace: Workspace, names: Collection[str], is_due: Callable[[Step, str], bool]
+    workspace: Workspace,
+    names: Collection[str],
+    is_due: Callable[[Step, str], bool],
+    among: Sequence[str] | None = None,
 ) -> list[Batch]:
     """The due work, among the named steps, that nothing else due lies upstream of.
 
     Whole-study steps share one run with those that follow from them. A partitioned step runs alone,
-    so that a bad partition cannot strand the rest of its batch downstream.
+    so that a bad partition cannot strand the rest of its batch downstream. `among` limits the partitions.
     """
     unsettled: set[str] = set()
     together: dict[str, Step] = {}
@@ -36,7 +39,9 @@ def next_batches(
             awaits_others = set(workspace.awaited(step, WHOLE)) - blockers
             due = [WHOLE] if not awaits_others and (blockers or is_due(step, WHOLE)) else []
         else:
-            due = [] if blockers else [key for key in workspace.keys(step.scope) if is_due(step, key)]
+            due = (
+                [] if blockers else [key for key in among or workspace.keys(step.scope) if is_due(step, key)]
+            )
         if due and step.scope is STUDY:
             together[step.name] = step
         elif due:

@@ -1,5 +1,7 @@
 """Per-slide steps: mask, tiles, and features for each encoder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -16,13 +18,11 @@ if TYPE_CHECKING:
     from histo_assets.slides.base import Slide
 
 
-def _slides_in_use(workspace: Workspace) -> list[str]:
-    excluded = workspace.study.exclude.apply(workspace.metadata)["slide_id"]
-    wanted = set(workspace.metadata["slide_id"].to_list()).difference(excluded)
-    return [key for key, slide in workspace.slide_files.items() if slide.slide_id in wanted]
-
-
-SLIDE = Scope("slide", _slides_in_use, spare_keys=lambda workspace: list(workspace.slide_files))
+SLIDE = Scope(
+    "slide",
+    lambda workspace: workspace.inputs.keys_in_use,
+    spare_keys=lambda workspace: list(workspace.slide_files),
+)
 
 
 def slide_steps(study: Study) -> list[Step]:
@@ -67,7 +67,7 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
         scope=SLIDE,
         deps=("slide_tiles",),
         settings=partial(with_slide, [tiling.model_dump(), cap, spec and spec.model_dump(mode="json")]),
-        batch_size=40,
+        batch_size=100,
         shared_pass="features",
         runs_a_model=True,
         kinds=frozenset({"pytorch"}),
@@ -82,22 +82,33 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
             build=partial(_slide_vector, spec),
             deps=(*step.deps, tile_feature_step(study, name)),
             shared_pass=None,
-            batch_size=100,
+            batch_size=150,
         )
     return step
 
 
 def with_slide(settings: object, workspace: Workspace, key: str) -> object:
     slide = workspace.slide_files.get(key)
-    return [settings, slide and workspace.file_digest(slide.path), slide and slide.mpp]
+    return [settings, slide and workspace.inputs.slide_digest(key), slide and slide.mpp]
 
 
-def open_partition(work: Work) -> "Slide":
+def reads_slide(step: Step) -> bool:
+    return (
+        step.scope is SLIDE
+        and step.name != "slide_tiles"
+        and getattr(step.build, "func", None) is not _slide_vector
+    )
+
+
+@contextmanager
+def open_partition(work: Work) -> Iterator["Slide"]:
     from histo_assets.slides.opening import open_slide
 
     if (file := work.workspace.slide_files.get(work.key)) is None:
         raise SlideError(SlideStatus.MISSING_FILE, "the study no longer has this slide")
-    return open_slide(file.path, file.mpp)
+    on_disk = work.workspace.inputs.scratch.local(file.remote) if file.remote else nullcontext(file.path)
+    with on_disk as path, open_slide(path, file.mpp) as slide:
+        yield slide
 
 
 def _mask(work: Work) -> None:

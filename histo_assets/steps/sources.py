@@ -8,8 +8,8 @@ import polars as pl
 
 from histo_assets.sources import dbgap, gtex
 from histo_assets.sources.metadata import METADATA_SCHEMA
+from histo_assets.steps.inputs import read_study_metadata
 from histo_assets.steps.step import Step, Work
-from histo_assets.steps.workspace import read_study_metadata
 from histo_assets.study import Study
 
 

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from histo_assets.sources.metadata import read_metadata
-from histo_assets.sources.slide_files import SlideFile, slides_for
+from histo_assets.sources.slide_files import SlideFile
+from histo_assets.steps.inputs import StudyInputs
 from histo_assets.steps.step import WHOLE, Scope, Step
 from histo_assets.store.artifacts import Artifact, Stamp
-from histo_assets.store.digests import DigestMemo, digest
-from histo_assets.store.names import safe_key
-from histo_assets.study import Inputs, Study
+from histo_assets.store.digests import digest
+from histo_assets.study import Study
 
 T = TypeVar("T")
 
@@ -28,11 +27,6 @@ class State(StrEnum):
     """For a step upstream."""
 
 
-def read_study_metadata(inputs: Inputs) -> pl.DataFrame:
-    has_other_ages = inputs.open_phenotypes or inputs.dbgap_phenotypes
-    return read_metadata(inputs.metadata, ["donor_id", "tissue", *([] if has_other_ages else ["age"])])
-
-
 class Workspace:
     """Remembers what it has read, so make a new one to see others' changes."""
 
@@ -44,21 +38,19 @@ class Workspace:
         self.drafts_folder = self.root / ".drafts"
         self.root.mkdir(mode=0o700, exist_ok=True)
         self.drafts_folder.mkdir(exist_ok=True)
-        self._hash_file = DigestMemo(self.root / ".digests")
+        self.inputs = StudyInputs(study, self.root / ".digests")
         self._remembered: dict[Hashable, Any] = {}
-        self._stamps: dict[tuple[str, str], Stamp | None] = {}
-        self._states: dict[tuple[str, str], State] = {}
+        self._stamps: dict[str, dict[str, Stamp | None]] = {step.name: {} for step in steps}
+        self._states: dict[str, dict[str, State]] = {step.name: {} for step in steps}
 
-    @cached_property
+    @property
     def metadata(self) -> pl.DataFrame:
-        return read_study_metadata(self.study.inputs)
+        return self.inputs.metadata
 
-    @cached_property
+    @property
     def slide_files(self) -> dict[str, SlideFile]:
         """By partition key."""
-        inputs = self.study.inputs
-        slides = [] if inputs.features else slides_for(self.metadata, inputs.metadata, inputs.slides)
-        return {safe_key(slide.slide_id): slide for slide in slides}
+        return self.inputs.slide_files
 
     def remember(self, name: Hashable, read: Callable[[], T]) -> T:
         if name not in self._remembered:
@@ -66,7 +58,7 @@ class Workspace:
         return self._remembered[name]
 
     def file_digest(self, path: Path | None) -> str | None:
-        return self.remember(("digest", path), lambda: self._hash_file(path)) if path else None
+        return self.inputs.file_digest(path) if path else None
 
     def keys(self, scope: Scope) -> list[str]:
         return self.remember(scope, lambda: scope.keys(self))
@@ -79,17 +71,32 @@ class Workspace:
         )
 
     def stamp(self, step: Step, key: str = WHOLE) -> Stamp | None:
-        if (step.name, key) not in self._stamps:
-            self._stamps[step.name, key] = self.artifact(step, key).read_stamp()
-        return self._stamps[step.name, key]
+        if key not in (stamps := self._stamps[step.name]):
+            stamps[key] = self.artifact(step, key).read_stamp()
+        return stamps[key]
 
     def commit(self, step: Step, key: str, stamp: Stamp, drafts: dict[str, Path]) -> None:
         self.artifact(step, key).commit(stamp, drafts)
-        self._stamps[step.name, key] = stamp
-        self._states.pop((step.name, key), None)
+        self.look_again([step], key)
+        self._stamps[step.name][key] = stamp
+
+    def look_again(self, steps: Sequence[Step], key: str) -> None:
+        """Forget these steps' stamps of this partition, and the states that follow from them."""
+        for step in steps:
+            self._stamps[step.name].pop(key, None)
+            self._states[step.name].pop(key, None)
+            for later, is_one_to_one in self._downstream[step.name].items():
+                if is_one_to_one:
+                    self._states[later].pop(key, None)
+                else:
+                    self._states[later].clear()
+
+    def start_new_run(self) -> None:
+        """Forget tables and models. Stamps and states are kept: reading 77,000 again would take seconds."""
+        self._remembered.clear()
 
     def state(self, step: Step, key: str = WHOLE) -> State:
-        if (step.name, key) not in self._states:
+        if key not in (states := self._states[step.name]):
             if self.awaited(step, key):
                 state = State.WAITING
             elif (stamp := self.stamp(step, key)) is None:
@@ -98,8 +105,8 @@ class Workspace:
                 state = State.STALE
             else:
                 state = State.FAILED if stamp.error else State.FRESH
-            self._states[step.name, key] = state
-        return self._states[step.name, key]
+            states[key] = state
+        return states[key]
 
     def awaited(self, step: Step, key: str) -> list[str]:
         """The steps upstream that have nothing fresh to offer."""
@@ -130,6 +137,17 @@ class Workspace:
             # Without glob=False, brackets in a folder's name would be taken for a pattern.
             return pl.read_parquet(files, glob=False, hive_partitioning=False)
         return pl.DataFrame(schema=self.steps[step_name].schema)
+
+    @cached_property
+    def _downstream(self) -> dict[str, dict[str, bool]]:
+        """For each step, all that follow from it, and whether they do so partition by partition."""
+        found: dict[str, dict[str, bool]] = {name: {} for name in self.steps}
+        for step in reversed(self.steps.values()):
+            for name in step.all_deps:
+                is_alike = self.steps[name].scope is step.scope
+                for later, is_one_to_one in ({step.name: True} | found[step.name]).items():
+                    found[name][later] = found[name].get(later, True) and is_alike and is_one_to_one
+        return found
 
     def _share(self, step: Step, key: str, dep_name: str, stamp: Stamp) -> object:
         if dep_name in step.shares:

@@ -2,16 +2,21 @@
 
 import hashlib
 import json
+import time
 from pathlib import Path
 
 import xxhash
 
 from histo_assets.store.atomic import write_text
 
+ABSENT = "absent"
+
+_encode = json.JSONEncoder(sort_keys=True).encode
+
 
 def digest(value: object) -> str:
     """Hash anything that JSON can hold."""
-    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
+    return xxhash.xxh3_128_hexdigest(_encode(value).encode())
 
 
 def file_digest(path: Path) -> str:
@@ -20,23 +25,45 @@ def file_digest(path: Path) -> str:
 
 
 class DigestMemo:
-    """Hashes an input file once, and again only when its size or time changes.
+    """Hashes an input once, and again only when its signature changes: for a file, its size or time.
 
-    Going by content means that copying or touching a slide does not redo its features.
+    Going by content means that copying, touching or uploading a slide does not redo its features.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def __call__(self, path: Path) -> str:
+    def __call__(self, path: Path, *, may_read: bool = True) -> str:
+        """Where reading is needed but not allowed, gives a value that no stored result was made from."""
         try:
             stat = path.stat()
         except FileNotFoundError:
-            return "absent"
-        signature = f"{stat.st_size}-{stat.st_mtime_ns} "
-        memo = self.folder / digest(str(path))
-        if memo.exists() and (known := memo.read_text()).startswith(signature):
-            return known.removeprefix(signature)
-        content = file_digest(path)
-        write_text(memo, signature + content)
+            return ABSENT
+        signature = f"{stat.st_size}-{stat.st_mtime_ns}"
+        if known := self.known(str(path), signature):
+            return known
+        if not may_read:
+            return f"unread {signature}"
+        self.record(str(path), signature, content := file_digest(path))
         return content
+
+    def known(self, name: str, signature: str | None) -> str | None:
+        """With no signature, whatever was last recorded."""
+        try:
+            recorded, _, content = self._memo(name).read_bytes().decode().rpartition(" ")
+        except FileNotFoundError:
+            return None
+        return content if signature in (None, recorded) else None
+
+    def record(self, name: str, signature: str, content: str) -> None:
+        write_text(self._memo(name), f"{signature} {content}")
+
+    def age_seconds(self, name: str) -> float | None:
+        """Since it was last recorded."""
+        try:
+            return time.time() - self._memo(name).stat().st_mtime
+        except FileNotFoundError:
+            return None
+
+    def _memo(self, name: str) -> Path:
+        return self.folder / digest(name)
