@@ -6,15 +6,18 @@ import numpy as np
 import polars as pl
 
 from histo_assets.errors import HistoError
+from histo_assets.store.digests import digest
 
 Levels = dict[str, list[str] | None]
-"""Each covariate's categories, or None for a number."""
+"""Digests of each covariate's categories, since dbGaP's text stays out of clock files. None for a number."""
 
 
 def find_levels(rows: pl.DataFrame, covariates: Sequence[str]) -> Levels:
     require_covariates(rows, covariates)
     return {
-        name: sorted(rows[name].drop_nulls().unique()) if rows.schema[name] == pl.String else None
+        name: list(map(digest, sorted(rows[name].drop_nulls().unique())))
+        if rows.schema[name] == pl.String
+        else None
         for name in covariates
     }
 
@@ -23,7 +26,11 @@ def covariate_columns(rows: pl.DataFrame, levels: Levels) -> np.ndarray:
     """Full one-hot columns for categories. A missing value is NaN, and takes the training mean."""
     columns: list[pl.Series] = []
     for name, categories in levels.items():
-        columns += [rows[name]] if categories is None else [rows[name] == category for category in categories]
+        if categories is None:
+            columns.append(rows[name])
+        else:
+            digests = pl.Series([text and digest(text) for text in rows[name]], dtype=pl.String)
+            columns += [digests == category for category in categories]
     arrays = [column.cast(pl.Float64).to_numpy() for column in columns]
     return np.column_stack(arrays) if arrays else np.empty((len(rows), 0))
 

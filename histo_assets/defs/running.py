@@ -15,10 +15,12 @@ from histo_assets.defs.assets import asset_key, on_partition_done, step_assets
 from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, dagster_home, fail_killed_runs
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
 from histo_assets.steps.batches import staged
 from histo_assets.steps.building import Outcome, remove_abandoned_drafts
+from histo_assets.steps.faults import plain_errors
 from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.outdated import OUTDATED_FOLDER, set_aside_outdated
 from histo_assets.steps.planning import Batch, next_batches, select_steps
 from histo_assets.steps.slides import SLIDE
 from histo_assets.steps.step import STUDY, WHOLE, Step
@@ -42,8 +44,11 @@ class RunSummary:
 def run_study(folder: Path, selection: str | None = None) -> RunSummary:
     workspace = open_workspace(folder)
     names = select_steps(workspace, selection)
-    with dg.DagsterInstance.from_config(str(dagster_home(workspace.study.folder))) as instance:
-        return run_steps(instance, StudyResource(folder=str(workspace.study.folder)), names)
+    with plain_errors(workspace.study):
+        # First, since on a full disk that makes room for Dagster to start.
+        remove_abandoned_drafts(workspace)
+        with dg.DagsterInstance.from_config(str(dagster_home(workspace.study.folder))) as instance:
+            return run_steps(instance, StudyResource(folder=str(workspace.study.folder)), names)
 
 
 def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str]) -> RunSummary:
@@ -57,10 +62,15 @@ def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str
     try:
         workspace = study.workspace()
         fail_killed_runs(instance)
-        remove_abandoned_drafts(workspace)
         if obstacle := workspace.inputs.recheck_addresses():
             tqdm.write(obstacle)
-        return _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names).run()
+        summary = _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names).run()
+        if moved := set_aside_outdated(summary.workspace):
+            files = first_few([str(path.relative_to(workspace.study.folder)) for path in moved])
+            tqdm.write(
+                f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off or cannot be built: {files}"
+            )
+        return summary
     finally:
         lock.release()
 
@@ -80,7 +90,7 @@ class _HeldStudy:
 
 class _Runner:
     def __init__(self, instance: dg.DagsterInstance, study: _HeldStudy, names: set[str]) -> None:
-        self._instance, self._study, self._workspace, self._names = instance, study, study.held, names
+        self._instance, self._study, self._names = instance, study, names
         self._summary = RunSummary(study.held)
         self._tried: set[tuple[str, str]] = set()
         self._run_sizes: dict[str, int] = {}
@@ -88,10 +98,23 @@ class _Runner:
         self._assets = cache(lambda: step_assets(study.held.study, list(study.held.steps.values())))
 
     def run(self) -> RunSummary:
+        while self._run_due():
+            # Files may have changed in the meantime.
+            old = self._workspace
+            self._study.held = self._summary.workspace = Workspace(old.study, list(old.steps.values()))
+        return self._summary
+
+    @property
+    def _workspace(self) -> Workspace:
+        return self._study.held
+
+    def _run_due(self) -> bool:
+        """Whether there was anything to do."""
+        n_tried = len(self._tried)
         while True:
             self._register_partitions()
             if not (batches := next_batches(self._workspace, self._names, self._is_due)):
-                return self._summary
+                return len(self._tried) > n_tried
             for batch in batches:
                 if batch.steps[0].scope is SLIDE and self._workspace.inputs.remote_slides(batch.keys):
                     self._run_in_windows(batch)

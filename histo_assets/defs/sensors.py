@@ -4,7 +4,9 @@ Dagster cannot map slides to tissues, and stops tracking staleness at 100 upstre
 stale is decided by the study's own fingerprints, and a sensor asks for exactly that.
 """
 
+import time
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 import dagster as dg
@@ -14,15 +16,20 @@ from histo_assets.defs.assets import asset_key
 from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_killed_runs
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
+from histo_assets.defs.ticks import Cursor, looking, read_cursor
+from histo_assets.steps.outdated import set_aside_outdated
 from histo_assets.steps.planning import Batch, next_batches
 from histo_assets.steps.slides import SLIDE
 from histo_assets.steps.step import Scope, Step
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.store.digests import digest
 
-_MAX_NEW_PARTITIONS = 5_000
-"""For each tick, to stay far from the sensor's time-out."""
-_MAX_RUNS = 25
+# For each tick, to stay far from the sensor's time-out.
+_MAX_NEW_PARTITIONS, _MAX_RUNS, _MAX_ADDRESSES_ASKED = 5_000, 25, 16
+
+_RESTING = "The study was looked at a moment ago."
+
+_PartitionRequests = list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]
 
 
 def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
@@ -45,12 +52,18 @@ def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
 
 
 @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
-def register_slides(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult:
+def register_slides(
+    context: dg.SensorEvaluationContext, study: StudyResource
+) -> dg.SensorResult | dg.SkipReason:
     """Gives each slide file a partition, and removes the partitions of files that are gone."""
-    requests = _partition_requests(
-        context.instance, study.workspace(), [SLIDE], may_delete=not _is_busy(context, study)
-    )
-    return dg.SensorResult(dynamic_partitions_requests=requests)
+    if time.time() < (cursor := read_cursor(context)).rest_until:
+        return dg.SkipReason(_RESTING)
+    with looking(study, cursor) as workspace:
+        if obstacle := workspace.inputs.recheck_addresses(_MAX_ADDRESSES_ASKED):
+            context.log.warning(obstacle)
+        may_delete = not _is_busy(context, study)
+        requests = _partition_requests(context.instance, workspace, [SLIDE], may_delete=may_delete)
+    return dg.SensorResult(dynamic_partitions_requests=requests, cursor=cursor.model_dump_json())
 
 
 def _refresh_sensor(
@@ -64,25 +77,50 @@ def _refresh_sensor(
         default_status=status,
     )
     def refresh(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult | dg.SkipReason:
+        if time.time() < (cursor := read_cursor(context)).rest_until:
+            return dg.SkipReason(_RESTING)
         if _is_busy(context, study):
             return dg.SkipReason("Waiting for other runs to finish.")
-        workspace = study.workspace()
-        scopes = [scope for scope in partitioned_scopes(workspace) if scope is not SLIDE]
-        if changes := _partition_requests(context.instance, workspace, scopes, may_delete=True):
-            return dg.SensorResult(dynamic_partitions_requests=changes)
-        batches = next_batches(
-            workspace, step_names, lambda *at: workspace.state(*at) in (State.MISSING, State.STALE)
+        with looking(study, cursor) as workspace:
+            scopes = [scope for scope in partitioned_scopes(workspace) if scope is not SLIDE]
+            changes = _partition_requests(context.instance, workspace, scopes, may_delete=True)
+            runs = [] if changes else _due_runs(context.instance, workspace, step_names, cursor)
+        if changes or runs:
+            cursor.rest_until = 0
+        died = "The last runs died without a result. They will be tried again later."
+        return dg.SensorResult(
+            runs,
+            skip_reason=died if runs is None else None,
+            dynamic_partitions_requests=changes,
+            cursor=cursor.model_dump_json(),
         )
-        runs = [(batch, keys) for batch in batches for keys in key_ranges(context.instance, batch)][
-            :_MAX_RUNS
-        ]
-        work = [(step, key) for batch, keys in runs for step in batch.steps for key in keys]
-        plan = digest([(step.name, key, workspace.fingerprint(step, key)) for step, key in work])
-        if runs and plan == context.cursor:
-            return dg.SkipReason("The last runs died without a result. Launch them again by hand.")
-        return dg.SensorResult([_run_request(*run) for run in runs], cursor=plan)
 
     return refresh
+
+
+def _due_runs(
+    instance: dg.DagsterInstance, workspace: Workspace, step_names: Collection[str], cursor: Cursor
+) -> list[dg.RunRequest] | None:
+    """None if there is work, but it is too soon to ask for it again."""
+
+    def is_due(step: Step, key: str) -> bool:
+        if (state := workspace.state(step, key)) is State.FAILED and (stamp := workspace.stamp(step, key)):
+            return stamp.is_retry_due
+        return state in (State.MISSING, State.STALE)
+
+    batches = next_batches(workspace, step_names, is_due)
+    runs = list(islice(((own, keys) for own in batches for keys in key_ranges(instance, own)), _MAX_RUNS))
+    if not runs:
+        cursor.plan = ""
+        set_aside_outdated(workspace)
+        return []
+    plan = [
+        (step.name, key, workspace.fingerprint(step, key), getattr(workspace.stamp(step, key), "tries", 0))
+        for batch, keys in runs
+        for step in batch.steps
+        for key in keys
+    ]
+    return [_run_request(*run) for run in runs] if cursor.may_ask_for(digest(plan)) else None
 
 
 def _is_busy(context: dg.SensorEvaluationContext, study: StudyResource) -> bool:
@@ -98,8 +136,8 @@ def _is_busy(context: dg.SensorEvaluationContext, study: StudyResource) -> bool:
 
 def _partition_requests(
     instance: dg.DagsterInstance, workspace: Workspace, scopes: list[Scope], *, may_delete: bool
-) -> list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]:
-    requests: list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest] = []
+) -> _PartitionRequests:
+    requests: _PartitionRequests = []
     for scope in scopes:
         new, gone = partition_changes(instance, workspace, scope)
         if new:

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import StringConstraints
 
-from histo_assets.errors import HistoError, SlideError, SlideStatus, import_extra
+from histo_assets.errors import HistoError, PassingError, SlideError, SlideStatus, import_extra
 from histo_assets.sources.spelling import SLIDE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _SILENCE_S = 60
 Address = Annotated[str, StringConstraints(pattern=_SCHEME)]
 
 
-class TransferError(HistoError):
+class TransferError(PassingError):
     """The server or the line is at fault, rather than the slide."""
 
 
@@ -101,7 +101,7 @@ class RemoteFile:
                 raise self._explain(error) from None
 
         return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_PassingError),
+            retry=tenacity.retry_if_exception_type(_WorthRetryingError),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(FIRST_WAIT_S),
             reraise=True,
@@ -117,10 +117,10 @@ class RemoteFile:
         if isinstance(cause, PermissionError) or status in (401, 403) or "Credential" in type(cause).__name__:
             return TransferError(f"{self}: access was refused. See docs/remote.md for credentials.")
         reason = f"HTTP {status}" if status else getattr(cause, "strerror", None) or type(cause).__name__
-        return _PassingError(f"{self} could not be fetched ({reason}).")
+        return _WorthRetryingError(f"{self} could not be fetched ({reason}).")
 
 
-class _PassingError(TransferError):
+class _WorthRetryingError(TransferError):
     pass
 
 

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from filelock import FileLock, Timeout
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, PassingError
 from histo_assets.settings import Settings, StudyPath
 from histo_assets.sources.addresses import RemoteFile, TransferError
 from histo_assets.sources.spelling import SLIDE_SUFFIXES
@@ -147,9 +147,9 @@ class _Downloads:
 
     def _check(self, copy: _Copy, size: int, room: int) -> None:
         if self._is_closed:
-            raise HistoError("The download was stopped.")
+            raise PassingError("The download was stopped.")
         if size > room:
-            raise HistoError(
+            raise PassingError(
                 f"{copy.remote} does not fit in the {room / 1e9:.3g} GB that it may use in "
                 f"{self._folder.parent}. Raise scratch.max_gb, or set scratch.folder to a larger disk."
             )

@@ -1,5 +1,6 @@
 """Slide files on disk, and their ids."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from histo_assets.errors import HistoError
 from histo_assets.sources.addresses import RemoteFile, is_address
 from histo_assets.sources.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
-__all__ = ["SLIDE_SUFFIXES", "SlideFile", "find_slides", "slide_id_of", "slides_for"]
+MULTI_FILE_SUFFIXES = (".mrxs", ".vms", ".vmu")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,14 @@ class SlideFile:
     """Overrides the file's own pixel size."""
     remote: RemoteFile | None = None
     """Where the slide is, if not on disk. `path` is then only its name."""
+
+    def companions(self) -> list[Path]:
+        """The other files of a slide in a format that has several."""
+        if not self.path.name.lower().endswith(MULTI_FILE_SUFFIXES):
+            return []
+        stem = glob.escape(self.path.stem)
+        found = self.path.parent.glob(f"{stem}/*" if self.path.suffix.lower() == ".mrxs" else f"{stem}[._(]*")
+        return sorted(path for path in found if path != self.path)
 
 
 def slide_id_of(path: Path) -> str:

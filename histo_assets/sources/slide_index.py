@@ -6,9 +6,7 @@ import polars as pl
 
 from histo_assets.errors import HistoError
 from histo_assets.sources.addresses import ID_FIELD, RemoteFile, filled_in, is_address
-from histo_assets.sources.slide_files import SlideFile, slide_id_of, slides_for
-
-_MULTI_FILE = (".mrxs", ".vms", ".vmu")
+from histo_assets.sources.slide_files import MULTI_FILE_SUFFIXES, SlideFile, slide_id_of, slides_for
 
 
 def study_slides(metadata: pl.DataFrame, table: Path, source: Path | str | None) -> list[SlideFile]:
@@ -24,7 +22,9 @@ def study_slides(metadata: pl.DataFrame, table: Path, source: Path | str | None)
         is_local = {slide.slide_id for slide in on_disk if slide.path.exists()}
         found = _at_address(source, others)
         remotes = {slide_id: file for slide_id, file in found.items() if slide_id not in is_local} | remotes
-    if unfit := next((file for file in remotes.values() if file.name.lower().endswith(_MULTI_FILE)), None):
+    if unfit := next(
+        (file for file in remotes.values() if file.name.lower().endswith(MULTI_FILE_SUFFIXES)), None
+    ):
         raise HistoError(f"{unfit} is in a format of several files, which must be on disk.")
     mpps, taken = {slide_id: mpp for slide_id, _, mpp in rows}, {slide_id.lower() for slide_id in remotes}
     slides = [SlideFile(name, Path(file.name), mpps.get(name), file) for name, file in remotes.items()]

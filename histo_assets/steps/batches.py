@@ -15,9 +15,10 @@ def build_batch(
     with closing(staged(workspace, steps, keys, force=force)) as windows:
         for window in windows:
             for key in window:
-                # Another run may have built it since this one was planned.
-                workspace.look_again(steps, key)
-                yield build(workspace, steps, key, force=force)
+                outcomes = build(workspace, steps, key, force=force)
+                # What this run did not build, another may have.
+                workspace.look_again([outcome.step for outcome in outcomes if not outcome.was_built], key)
+                yield outcomes
 
 
 def staged(

@@ -59,13 +59,13 @@ def opened(workspace: Workspace, name: str) -> "Encoder":
     """A model that fails to load is tried once for a batch of slides, not once for each."""
     from histo_assets.encoders.opening import open_encoder
 
-    def attempt() -> "Encoder | str":
+    def attempt() -> "Encoder | HistoError":
         embedding = workspace.study.embedding
         try:
             return open_encoder(encoder_spec(workspace, name), embedding.device, embedding.precision)
         except HistoError as error:
-            return str(error)
+            return error
 
-    if isinstance(encoder := workspace.remember(("encoder", name), attempt), str):
-        raise HistoError(encoder)
+    if isinstance(encoder := workspace.remember(("encoder", name), attempt), HistoError):
+        raise encoder.with_traceback(None)
     return encoder

@@ -65,7 +65,8 @@ class StudyInputs:
             if remote := slide.remote:
                 content = self._memo.known(remote.identity, remote.signature) or f"unread {remote.signature}"
             else:
-                content = self._memo(slide.path, may_read=self.may_read_slides)
+                paths = [slide.path, *slide.companions()]
+                content = " ".join(self._memo(path, may_read=self.may_read_slides) for path in paths)
             self._slide_digests[key] = content
         return self._slide_digests[key]
 

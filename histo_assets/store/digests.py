@@ -3,13 +3,12 @@
 import hashlib
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 
 from histo_assets.store.atomic import write_text
-
-ABSENT = "absent"
 
 _encode = json.JSONEncoder(sort_keys=True).encode
 
@@ -37,14 +36,19 @@ class DigestMemo:
         """Where reading is needed but not allowed, gives a value that no stored result was made from."""
         try:
             stat = path.stat()
+            signature = f"{stat.st_size}-{stat.st_mtime_ns}"
+            if known := self.known(str(path), signature):
+                return known
+            if not may_read:
+                return f"unread {signature}"
+            content = file_digest(path)
         except FileNotFoundError:
-            return ABSENT
-        signature = f"{stat.st_size}-{stat.st_mtime_ns}"
-        if known := self.known(str(path), signature):
-            return known
-        if not may_read:
-            return f"unread {signature}"
-        self.record(str(path), signature, content := file_digest(path))
+            return "absent"
+        except OSError:
+            # The step that reads the file will name the fault.
+            return "unreadable"
+        with suppress(OSError):  # On a full disk, `histo status` must still work.
+            self.record(str(path), signature, content)
         return content
 
     def known(self, name: str, signature: str | None) -> str | None:

@@ -1,3 +1,7 @@
+import json
+import os
+import time
+
 import dagster as dg
 
 from histo_assets.defs.factory import build_definitions
@@ -65,3 +69,15 @@ def test_the_sensor_asks_for_stale_work_only_and_never_loops(tmp_path):
         assert request.asset_selection == [dg.AssetKey("clock")]
         assert {value for name, value in request.tags.items() if "range" in name} == {"lung"}
         assert "died" in tick(defs, "update_results", instance, study, result.cursor).skip_message
+        later = json.dumps(json.loads(result.cursor) | {"asked_at": time.time() - 61})
+        assert tick(defs, "update_results", instance, study, later).run_requests
+
+
+def test_sensors_never_read_a_slide(tmp_path):
+    defs = build_definitions(slide_study(tmp_path))
+    # Reading it would never end.
+    os.mkfifo(tmp_path / "slides" / "a.svs")
+    with dg.instance_for_test() as instance:
+        instance.add_dynamic_partitions("slide", ["a"])
+        (request,) = tick(defs, "process_slides", instance, tmp_path).run_requests
+    assert request.asset_selection == [dg.AssetKey("slide_mask")]

@@ -53,3 +53,12 @@ def test_slides_for_faults(write, tmp_path):
         slides_for(read_metadata(table, []), table, None)
     with pytest.raises(HistoError, match="does not exist"):
         slides_for(read_metadata(table, []), table, tmp_path / "absent")
+
+
+def test_a_slide_of_several_files_knows_its_companions(tmp_path):
+    (tmp_path / "a [1]").mkdir()
+    names = ["a [1].mrxs", "a [1]/Data0.dat", "b.vms", "b.jpg", "b_map.jpg", "b(1,0).jpg", "b2.jpg", "c.svs"]
+    for name in names:
+        (tmp_path / name).touch()
+    found = {slide.slide_id: {p.name for p in slide.companions()} for slide in find_slides([tmp_path])}
+    assert found == {"a [1]": {"Data0.dat"}, "b": {"b.jpg", "b_map.jpg", "b(1,0).jpg"}, "c": set()}
