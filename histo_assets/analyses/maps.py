@@ -15,16 +15,26 @@ MIN_POINTS = 5
 _COMPONENTS, _NEIGHBOURS = 50, 15
 
 
+def neighbour_graph(values: np.ndarray) -> "AnnData":
+    import scanpy as sc
+
+    data = sc.AnnData(values.astype(np.float32))
+    components = min(_COMPONENTS, *values.shape)
+    sc.pp.pca(data, n_comps=components, svd_solver="arpack" if components < min(values.shape) else "full")
+    # Exact search. From 8,192 points scanpy would turn to pynndescent, whose sparse arrays it cannot read.
+    sc.pp.neighbors(
+        data, n_neighbors=min(_NEIGHBOURS, len(values) - 1), use_rep="X_pca", transformer="sklearn"
+    )
+    return data
+
+
 def embed(values: np.ndarray) -> "AnnData | None":
     """`X_pca` and `X_umap` in `obsm`, and the neighbour graph. None if there is too little to map."""
     if len(values) < MIN_POINTS or values.shape[1] < 2:
         return None
     import scanpy as sc
 
-    data = sc.AnnData(values.astype(np.float32))
-    components = min(_COMPONENTS, *values.shape)
-    sc.pp.pca(data, n_comps=components, svd_solver="arpack" if components < min(values.shape) else "full")
-    sc.pp.neighbors(data, n_neighbors=min(_NEIGHBOURS, len(values) - 1), use_rep="X_pca")
+    data = neighbour_graph(values)
     # The spectral start is not repeatable where the graph falls apart, as tissues make it do.
     sc.tl.umap(data, min_dist=0.5, spread=1.0, init_pos=np.ascontiguousarray(data.obsm["X_pca"][:, :2]))
     return data
