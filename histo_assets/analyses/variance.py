@@ -15,7 +15,7 @@ VARIANCE_SCHEMA = pl.Schema(
 )
 _MAX_COMPONENTS, _MIN_SHARE = 50, 0.01
 _DONORS_PER_COLUMN = 5
-_ROUNDING = 1e-9
+_ROUNDING, _Z = 1e-9, 1.96
 
 
 def variance_explained(
@@ -59,7 +59,7 @@ def leave_each_out(scores: np.ndarray, shares: np.ndarray, blocks: list[np.ndarr
     """For each block of columns, the adjusted R2 lost without it, summed over components by their shares.
 
     One decomposition serves every refit. The test is an F test of the summed squares, with Box's
-    correction for components of unequal variance; the interval is a normal approximation.
+    correction for components of unequal variance and for outlying donors; the interval is a score interval.
     """
     from scipy.special import fdtrc
 
@@ -80,19 +80,28 @@ def leave_each_out(scores: np.ndarray, shares: np.ndarray, blocks: list[np.ndarr
     observed = unexplained**2 / (noise**2).sum()
     # Huynh and Feldt's estimate of how many independent components the noise amounts to.
     dimensions = np.clip(((freedom + 1) * observed - 2) / max(freedom - observed, _ROUNDING), 1, len(shares))
+    # Where a few donors lie far out, a rare flag varies more than normal noise would let it.
+    heaviness = max((errors**2).sum(axis=1).var() * (n / freedom) ** 2 - 2 * unexplained**2 / dimensions, 0)
     duals, fitted = right[:rank] / sizes[:rank, None], left[:, :rank].T @ y
-    results, start = [], 1
+    results: list[tuple] = []
+    start = 1
     for block in blocks:
         own = slice(start, start := start + block.shape[1])
         # What only this block spans: its dual vectors, less the combinations that other columns can make too.
         _, overlaps, mixtures = np.linalg.svd(right[rank:, own])
-        lost = orthonormal_basis(duals[:, own] @ mixtures[(overlaps > _ROUNDING).sum() :].T).T @ fitted
+        only = orthonormal_basis(duals[:, own] @ mixtures[(overlaps > _ROUNDING).sum() :].T)
+        lost, leverages = only.T @ fitted, ((left[:, :rank] @ only) ** 2).sum(axis=1)
         squares, width = (lost**2).sum(), len(lost)
-        percent = (squares - width * unexplained) / (freedom + width)
-        of_noise = 2 * width * unexplained**2 / dimensions
-        margin = (
-            1.96 * np.sqrt(max(4 * np.trace(lost @ noise @ lost.T) - of_noise, of_noise)) / (freedom + width)
-        )
-        p = fdtrc(width * dimensions, freedom * dimensions, squares / width / unexplained) if width else None
-        results.append((percent, percent - margin, percent + margin, p, 100 * shares.sum() - unexplained))
+        excess, model = squares - width * unexplained, 100 * shares.sum() - unexplained
+        if not width:
+            results.append((0.0, 0.0, 0.0, None, model))
+            continue
+        of_noise = 2 * width * unexplained**2 / dimensions + heaviness * (leverages**2).sum()
+        effective = 2 * width * unexplained**2 / of_noise
+        p = fdtrc(width * effective, freedom * dimensions, squares / width / unexplained)
+        # The variance of `squares` is `of_noise`, and 4 x `along` more for each unit of true effect.
+        along = np.trace(lost @ noise @ lost.T) / squares
+        centre = excess + 2 * _Z**2 * along
+        margin = _Z * np.sqrt(4 * along * max(excess, 0) + 4 * (_Z * along) ** 2 + of_noise)
+        results.append((*np.array([excess, centre - margin, centre + margin]) / (freedom + width), p, model))
     return pl.DataFrame(results, schema=dict.fromkeys(_MEASURES, pl.Float64), orient="row").fill_nan(None)

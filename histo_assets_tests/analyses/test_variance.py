@@ -63,3 +63,16 @@ def test_more_factors_than_donors_give_no_numbers():
     rng = np.random.default_rng(4)
     table = leave_each_out(rng.normal(size=(10, 2)), np.array([0.6, 0.4]), list(rng.normal(size=(12, 10, 1))))
     assert table["percent"].null_count() == 12
+
+
+def test_rare_flags_among_far_out_donors_are_not_discoveries():
+    rng, shares = np.random.default_rng(5), np.full(12, 0.05)
+    tables = [
+        leave_each_out(
+            rng.normal(size=(200, 12)) * rng.lognormal(0, 0.4, (200, 1)),
+            shares,
+            list(1.0 * (rng.random((20, 200, 1)).argsort(axis=1) < 3)),
+        )
+        for _ in range(100)
+    ]
+    assert (pl.concat(tables)["p"] < 0.005).mean() < 0.01
