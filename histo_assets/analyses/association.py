@@ -52,6 +52,11 @@ def with_q(effects: pl.DataFrame) -> pl.DataFrame:
     return effects.with_columns(q=pl.Series(q, nan_to_null=True))
 
 
+def with_q_within(column: str, effects: pl.DataFrame) -> pl.DataFrame:
+    """A family for each value of `column`, so that true effects in one do not lower the bar in another."""
+    return pl.concat([effects.clear(), *map(with_q, effects.partition_by(column))])
+
+
 def in_unit(effects: pl.DataFrame, unit: str) -> pl.DataFrame:
     """Name the unit in the columns: `effect_years`, `low_years`, `high_years` and `se_years`."""
     return effects.rename({name: f"{name}_{unit}" for name in ("effect", "low", "high", "se")})

@@ -9,6 +9,8 @@ import polars as pl
 
 from histo_assets.analyses.association import COVARIATES, associate, donor_means, in_unit
 from histo_assets.analyses.gap_tables import effect_schema
+from histo_assets.analyses.library_sizes import steady_library_sizes
+from histo_assets.analyses.settings import LibrarySize
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.sources.counts import log_cpm
 
@@ -34,9 +36,16 @@ class Expression:
     values: np.ndarray
 
     @classmethod
-    def from_counts(cls, counts: np.ndarray, donors: Sequence[str], genes: Sequence[str]) -> "Expression":
+    def from_counts(
+        cls,
+        counts: np.ndarray,
+        donors: Sequence[str],
+        genes: Sequence[str],
+        library_size: LibrarySize = "steady",
+    ) -> "Expression":
         """Replicates are averaged, and genes that are silent or constant are dropped."""
-        values = donor_means(log_cpm(counts), np.array(donors))
+        sizes = steady_library_sizes(counts) if library_size == "steady" else None
+        values = donor_means(log_cpm(counts, sizes), np.array(donors))
         kept = (values.mean(axis=0) > _MIN_MEAN) & (values.var(axis=0) > _MIN_VARIANCE)
         return cls(sorted(set(donors)), np.array(genes)[kept].tolist(), values[:, kept].astype(np.float32))
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from histo_assets.settings import Settings, StudyPath
 
 Adjustment = Literal["sex", "cohort", "ischemic_minutes", "hardy_scale"]
+LibrarySize = Literal["steady", "total"]
 
 # The paper leaves these out of its factor model as collinear with others.
 _COLLINEAR_FACTORS = (
@@ -41,9 +42,13 @@ class AnalysisSettings(Settings):
     methylation_clocks: dict[str, MethylationClock] = Field(default_factory=dict)
     pyaging_clocks: tuple[str, ...] = ()
     """Naming one allows pyaging to download and unpickle it."""
+    library_size: LibrarySize = "steady"
+    """What counts are divided by: a size taken from steady genes, or the sample's total."""
+    curated_genes: StudyPath | None = None
+    """A GMT file of genes to correlate with the gap one by one."""
     gene_sets: tuple[StudyPath, ...] = ()
     enrichr_libraries: tuple[str, ...] = ()
-    """Naming one allows gene lists to be sent to Enrichr."""
+    """Naming one allows it to be downloaded from Enrichr."""
 
     @property
     def adjust_for(self) -> tuple[str, ...]:

@@ -14,37 +14,24 @@ from histo_assets.analyses.association import (
     orthonormal_basis,
     residuals,
     with_q,
+    with_q_within,
 )
-from histo_assets.analyses.enrichment import sets_within
 from histo_assets.analyses.expression import Expression
 from histo_assets.analyses.gap_tables import each_tissue, effect_schema
+from histo_assets.analyses.signature_scores import Signatures, steady_genes
 
-SIGNATURE_SCHEMA = effect_schema(dict.fromkeys(("target", "library", "gene_set"), pl.String), "log")
+SIGNATURE_SCHEMA = effect_schema(
+    dict.fromkeys(("target", "library", "gene_set"), pl.String),
+    "log",
+    dict.fromkeys(("change_p", "competitive_p", "scanpy_effect_log"), pl.Float64) | {"n_genes": pl.Int64},
+)
 COMPARISON_SCHEMA = pl.Schema(
     {"tissue": pl.String}
-    | dict.fromkeys(("slope_ratio", "low_ratio", "high_ratio", "null_ratio", "p", "q"), pl.Float64)
+    | dict.fromkeys(("slope_ratio", "low_ratio", "high_ratio", "null_ratio"), pl.Float64)
+    | dict.fromkeys(("excess", "low_excess", "high_excess", "p", "q"), pl.Float64)
     | {"n_signatures": pl.Int64, "n": pl.Int64, "age_kind": pl.String}
 )
-_BINS, _RESAMPLES = 25, 1000
-
-
-def signature_scores(
-    expression: Expression, gene_sets: pl.DataFrame
-) -> tuple[list[tuple[str, str]], np.ndarray]:
-    """Each set's library and name, and donors x sets: the set's mean less that of genes of like expression.
-
-    This is scanpy's `score_genes` with every gene of a bin as a control, and so needs no random draw.
-    """
-    place = {gene.upper(): at for at, gene in enumerate(expression.genes)}
-    ranks = pl.Series(expression.values.mean(axis=0, dtype=np.float64)).rank("min").to_numpy()
-    bins = ranks // max(round(len(ranks) / (_BINS - 1)), 1)
-    names, weights = [], []
-    for name, genes in sets_within(gene_sets, place).items():
-        is_member = np.isin(np.arange(len(bins)), [place[gene] for gene in genes])
-        if (is_control := np.isin(bins, bins[is_member]) & ~is_member).any():
-            names.append(name)
-            weights.append((is_member / is_member.sum() - is_control / is_control.sum()).astype(np.float32))
-    return names, expression.values @ np.reshape(weights, (len(names), len(bins))).T
+_RESAMPLES = 1000
 
 
 def signature_effects(
@@ -53,26 +40,50 @@ def signature_effects(
     gene_sets: pl.DataFrame,
     covariates: Sequence[str] = COVARIATES,
 ) -> pl.DataFrame:
-    """One tissue: change in each score for a year of age, of biological age, and of gap at the same age."""
-    names, scores = signature_scores(expression, gene_sets)
-    labels = pl.DataFrame(names, schema={"library": pl.String, "gene_set": pl.String}, orient="row")
+    """One tissue: change in each score for a year of age, of biological age, and of gap at the same age.
+
+    `change_p` asks whether the set changes beside steady genes, and `competitive_p` whether it changes more,
+    that same way, than a random set would. `p` is the larger, so a set must pass both.
+    """
+    signatures = Signatures.within(expression, gene_sets)
+    labels = pl.DataFrame(
+        signatures.names, schema={"library": pl.String, "gene_set": pl.String}, orient="row"
+    )
+    labels = labels.with_columns(n_genes=signatures.members.sum(axis=1))
     but_age = [name for name in covariates if name != "age"]
 
-    def test(rows: pl.DataFrame) -> pl.DataFrame:
-        own = scores[rows["place"].to_numpy()]
-        return pl.concat(
-            in_unit(associate(rows, own, target, adjust_for), "log")
-            .hstack(labels)
-            .with_columns(target=pl.lit(target))
-            for target, adjust_for in {"age": but_age, "age_bio": but_age, "gap_adj": covariates}.items()
-        )
+    def test(rows: pl.DataFrame) -> pl.DataFrame | None:
+        if not signatures.names:
+            return None
+        values = expression.values[rows["place"].to_numpy()]
+        steady = signatures.steady_scores(values, steady_genes(rows, values, covariates))
+        plain, tables = signatures.scanpy_scores(values), []
+        for target, adjust_for in {"age": but_age, "age_bio": but_age, "gap_adj": covariates}.items():
+            change, relative, genes = (
+                associate(rows, y, target, adjust_for) for y in (steady, plain, values)
+            )
+            effects = _passing_both(change, relative, signatures.chance_variance(genes))
+            tables.append(in_unit(effects, "log").hstack(labels).with_columns(target=pl.lit(target)))
+        return pl.concat(tables)
 
-    return with_q_by_target(each_tissue(expression.matched(gaps)[0], SIGNATURE_SCHEMA, test))
+    return with_q_within("target", each_tissue(expression.matched(gaps)[0], SIGNATURE_SCHEMA, test))
 
 
-def with_q_by_target(effects: pl.DataFrame) -> pl.DataFrame:
-    """Apart, or the many true effects of age would lower the bar for the gap."""
-    return pl.concat([effects.clear(), *map(with_q, effects.partition_by("target"))])
+def _passing_both(change: pl.DataFrame, relative: pl.DataFrame, chance_variance: np.ndarray) -> pl.DataFrame:
+    """An intersection-union test. The interval spans both tests' intervals, and so agrees with `p`."""
+    from scipy.special import ndtr
+
+    slope = relative["effect"].to_numpy()
+    se = np.sqrt(relative["se"].to_numpy() ** 2 + chance_variance)
+    competitive = np.minimum(2 * ndtr(-np.sign(change["effect"].to_numpy()) * slope / se), 1)
+    return change.with_columns(
+        change_p="p",
+        competitive_p=competitive,
+        p=np.maximum(change["p"].to_numpy(), competitive),
+        low=np.minimum(change["low"].to_numpy(), slope - 1.96 * se),
+        high=np.maximum(change["high"].to_numpy(), slope + 1.96 * se),
+        scanpy_effect_log=slope,
+    ).fill_nan(None)
 
 
 def biological_against_calendar(
@@ -83,19 +94,21 @@ def biological_against_calendar(
 ) -> pl.DataFrame:
     """One tissue: signatures' slopes on biological age over those on age, as a line through the origin.
 
-    A gap that means nothing only blurs age, which gives `null_ratio`, below 1; `p` tests against that.
+    A gap that means nothing only blurs age, which gives `null_ratio`, below 1; `p` tests the `excess`.
     Donors are resampled, since overlapping signatures are not independent.
     """
     from scipy.special import ndtr
 
-    names, scores = signature_scores(expression, gene_sets)
+    signatures = Signatures.within(expression, gene_sets)
 
     def test(rows: pl.DataFrame) -> pl.DataFrame | None:
-        if not names:
+        if not signatures.names:
             return None
+        values = expression.values[rows["place"].to_numpy()]
+        scores = signatures.steady_scores(values, steady_genes(rows, values, covariates))
         donors = rows["donor_id"].rank("dense").to_numpy()
         nuisance = covariate_matrix(rows, [name for name in covariates if name != "age"])
-        sides = np.column_stack([rows["age"], rows["age_bio"], scores[rows["place"].to_numpy()]])
+        sides = np.column_stack([rows["age"], rows["age_bio"], scores])
         sides = residuals(donor_means(sides, donors), orthonormal_basis(donor_means(nuisance, donors)))
         age, biological, n = sides[:, 0], sides[:, 1], len(sides)
         weights = np.vstack(
@@ -105,14 +118,17 @@ def biological_against_calendar(
         ratio = (on_age * on_biological)[:, 2:].sum(axis=1) / (on_age[:, 2:] ** 2).sum(axis=1)
         excess = ratio - on_biological[:, 0]
         low, high = np.quantile(ratio[1:], [0.025, 0.975])
-        p = 2 * ndtr(-abs(excess[0]) / excess[1:].std())
+        se = excess[1:].std()
         result = {
             "slope_ratio": ratio[0],
             "low_ratio": low,
             "high_ratio": high,
             "null_ratio": on_biological[0, 0],
-            "p": p,
+            "excess": excess[0],
+            "low_excess": excess[0] - 1.96 * se,
+            "high_excess": excess[0] + 1.96 * se,
+            "p": 2 * ndtr(-abs(excess[0]) / se),
         }
-        return with_q(pl.DataFrame(result).fill_nan(None).with_columns(n_signatures=len(names), n=n))
+        return with_q(pl.DataFrame(result).fill_nan(None).with_columns(n_signatures=scores.shape[1], n=n))
 
     return each_tissue(expression.matched(gaps)[0], COMPARISON_SCHEMA, test)

@@ -37,6 +37,7 @@ def extend(plan: DemoPlan) -> dict:
             # Among 80 donors, hardly any would be three standard deviations out.
             "outlier_sd": 1.5,
             "gene_sets": [f"inputs/{expression.GENE_SETS_FILE}"],
+            "curated_genes": f"inputs/{expression.CURATED_FILE}",
             "methylation_clocks": {"synthetic": {"coefficients": f"inputs/{_CLOCK_FILE}"}},
         },
     }

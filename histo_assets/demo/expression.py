@@ -10,6 +10,7 @@ import polars as pl
 from histo_assets.demo.plan import DemoPlan
 
 COUNTS_FILE, SAMPLES_FILE, GENE_SETS_FILE = "gene_reads.gct.gz", "SampleAttributesDS.txt", "gene_sets.gmt"
+CURATED_FILE = "curated_genes.gmt"
 GENES = [f"SYN{number:04}" for number in range(1, 601)]
 GENE_SETS = {
     name: GENES[30 * at : 30 * (at + 1)]
@@ -38,8 +39,8 @@ def write_expression(plan: DemoPlan) -> None:
     rng, slides = plan.rng("expression"), plan.slides
     apparent, calendar = (slides.select(pl.col(name) - 45).to_numpy() for name in ("apparent_age", "age"))
     up, down, with_calendar = (np.isin(GENES, genes) for genes in list(GENE_SETS.values())[:3])
-    # The changing genes are rare ones, or their rise would lower every other gene's share of the reads.
-    levels = np.where(np.arange(len(GENES)) < 500, rng.normal(5, 0.5, len(GENES)), 10)
+    # The changing genes hold enough of the reads to shift every other gene's share of them.
+    levels = rng.normal(6, 1, len(GENES))
     change = LOG_CHANGE_PER_YEAR * (apparent * up - apparent * down + calendar * with_calendar)
     depth = rng.uniform(0.5, 2, (len(slides), 1))
     counts = rng.poisson(depth * np.exp(levels + change + rng.normal(0, 0.15, change.shape)))
@@ -51,5 +52,7 @@ def write_expression(plan: DemoPlan) -> None:
         "SMTSD": slides["tissue"],
     }
     pl.DataFrame(attributes).write_csv(plan.inputs / SAMPLES_FILE, separator="\t")
-    lines = ("\t".join([name, "synthetic", *genes]) + "\n" for name, genes in GENE_SETS.items())
-    (plan.inputs / GENE_SETS_FILE).write_text("".join(lines))
+    curated = {name: GENE_SETS[name][:5] for name in list(GENE_SETS)[:4]}
+    for file, sets in ((GENE_SETS_FILE, GENE_SETS), (CURATED_FILE, curated)):
+        lines = ("\t".join([name, "synthetic", *genes]) + "\n" for name, genes in sets.items())
+        (plan.inputs / file).write_text("".join(lines))

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 SIGNIFICANT_Q = 0.05
 ROW_INCHES = 0.17
-FOREST_KEY = "Bars: 95% intervals. Filled points and dots: q < 0.05."
+_COLUMNS_WITH_NUMBERS = 5
+FOREST_KEY = "Bars: 95% intervals. Filled points: q < 0.05."
+HEATMAP_KEY = "Dots: q < 0.05. Grey: not tested."
 
 
 @contextmanager
@@ -38,6 +40,7 @@ def draw_nothing(path: Path, reason: str) -> None:
 
 def short(label: str, width: int = 42) -> str:
     """The middle goes, since long names often differ only at their ends."""
+    label = label.replace("_", " ")
     return label if len(label) <= width else f"{label[: width // 2]}\u2026{label[1 - width // 2 :]}"
 
 
@@ -83,6 +86,7 @@ def heatmap(
 ) -> None:
     """Rows in order of first appearance, columns sorted. A grey cell was not tested."""
     from matplotlib.colors import Normalize, PowerNorm
+    from matplotlib.ticker import MaxNLocator
 
     rows, columns = effects[row].unique(maintain_order=True).to_list(), sorted(effects[column].unique())
     y = effects[row].replace_strict(rows, range(len(rows))).to_numpy()
@@ -100,10 +104,22 @@ def heatmap(
         interpolation="none",
     )
     is_found = (effects["q"] < SIGNIFICANT_Q).fill_null(value=False).to_numpy()
-    axes.scatter(x[is_found], y[is_found], s=7, c="black", edgecolors="white", linewidths=0.4)
+    if len(columns) <= _COLUMNS_WITH_NUMBERS:
+        for at in np.flatnonzero(np.isfinite(cells[y, x])):
+            cell = cells[y[at], x[at]]
+            is_dark = np.dot(image.cmap(image.norm(cell))[:3], [0.3, 0.59, 0.11]) < 0.5
+            text = f"{cell:z.{1 if limit >= 10 else 2}f}" + " \u2022" * int(is_found[at])
+            axes.text(x[at], y[at], text, ha="center", va="center", size=7, color="w" if is_dark else "k")
+    else:
+        axes.scatter(x[is_found], y[is_found], s=10, c="black", edgecolors="white", linewidths=0.6)
     axes.set_yticks(range(len(rows)), [short(name) for name in rows])
-    axes.set_xticks(range(len(columns)), [short(name) for name in columns], rotation=90)
-    axes.figure.colorbar(image, ax=axes, label=label, shrink=min(1, 14 / len(rows)))
+    labels = [short(name, 48) for name in columns]
+    axes.set_xticks(range(len(columns)), labels, rotation=45, ha="right", rotation_mode="anchor")
+    bar = axes.figure.colorbar(
+        image, ax=axes, label=label, shrink=min(1, 14 / len(rows)), aspect=14, pad=0.02
+    )
+    ticks = np.array(MaxNLocator(4).tick_values(-limit * is_signed, limit))
+    bar.set_ticks(ticks[np.abs(ticks) <= limit].tolist())
 
 
 def strongest(effects: pl.DataFrame, column: str, count: int) -> pl.DataFrame:
@@ -116,10 +132,23 @@ def strongest(effects: pl.DataFrame, column: str, count: int) -> pl.DataFrame:
 
 def heatmap_size(effects: pl.DataFrame, row: str, column: str = "tissue") -> tuple[float, float]:
     """With room for long labels on both axes."""
-    longest = min(42, max(map(len, effects[column])))
-    return 4.2 + ROW_INCHES * effects[column].n_unique(), 0.8 + 0.065 * longest + ROW_INCHES * max(
-        10, effects[row].n_unique()
+    longest, n_columns = min(48, max(map(len, effects[column]))), effects[column].n_unique()
+    width = 4.2 + ROW_INCHES * max(n_columns, 8)
+    return width, 0.7 + 0.048 * longest + ROW_INCHES * max(7, effects[row].n_unique())
+
+
+def binned_means(axes: "Axes", rows: pl.DataFrame, x: str, y: str, edges: np.ndarray) -> None:
+    """Donors' mean `y` in each bin of `x`, at the bin's median, with 95% intervals."""
+    bins = rows.with_columns(bin=np.digitize(rows[x].to_numpy(), edges))
+    donors = bins.group_by("bin", "donor_id", maintain_order=True).agg(pl.col(x, y).mean())
+    means = donors.group_by("bin").agg(
+        pl.col(x).median(), pl.col(y).mean(), margin=1.96 * pl.col(y).std() / pl.len().sqrt()
     )
+    axes.errorbar(*means.sort("bin").drop("bin").fill_null(0).to_numpy().T, marker="o", markersize=3)
+
+
+def quintile_edges(values: pl.Series) -> np.ndarray:
+    return np.unique(np.quantile(values.to_numpy(), [0.2, 0.4, 0.6, 0.8]))
 
 
 def forest_height(rows: int) -> float:

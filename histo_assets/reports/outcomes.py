@@ -8,18 +8,23 @@ import polars as pl
 from histo_assets.analyses.factors import BOTH_SEXES
 from histo_assets.analyses.methylation import HISTOLOGY
 from histo_assets.reports.effects import (
+    FOREST_KEY,
+    HEATMAP_KEY,
+    SIGNIFICANT_Q,
+    binned_means,
     effects_figure,
     forest,
     forest_height,
     heatmap,
     heatmap_size,
     interval,
+    quintile_edges,
     short,
     strongest,
 )
 from histo_assets.reports.style import GREY, PALETTE
 
-_GAP_EDGES = np.array([-25, -5, -2, 2, 5, 25])
+_GAP_EDGES = np.array([-5, -2, 2, 5])
 _WITH_N = pl.format("{} (n = {})", "tissue", "n")
 
 
@@ -50,26 +55,28 @@ def draw_pathology(path: Path, effects: pl.DataFrame, gaps: pl.DataFrame, pathol
         panels[0].set_ylabel("Age gap (years)")
 
 
-def draw_burden(path: Path, effects: pl.DataFrame) -> None:
+def draw_burden(path: Path, effects: pl.DataFrame, donors: pl.DataFrame) -> None:
+    """`donors` has each one's systemic gap, with a `value` for each `measure`."""
     units = {
-        "pathology_rate": "finding per slide",
-        "pathology_count": "finding",
-        "comorbidity_count": "disease",
+        "pathology_rate": ("finding per slide", "Findings per slide"),
+        "pathology_count": ("finding", "Findings in the body"),
+        "comorbidity_count": ("disease", "Diseases"),
     }
     measures = effects.sort("measure", "tissue").partition_by("measure")
     tissues = effects.select("tissue").unique().sort("tissue")
-    with effects_figure(path, effects, 2.6 + 2 * len(measures), forest_height(len(tissues))) as drawing:
-        for axes, own in zip(
-            drawing.subplots(1, len(measures), sharey=True, squeeze=False)[0], measures, strict=True
-        ):
+    height, key = forest_height(len(tissues)), f"{FOREST_KEY} Below: donors in up to five bins."
+    with effects_figure(path, effects, 2.6 + 2 * len(measures), height + 2, key) as drawing:
+        grid = drawing.subplots(
+            2, len(measures), sharey="row", squeeze=False, height_ratios=[height - 0.8, 1.4]
+        )
+        for (above, below), own in zip(grid.T, measures, strict=True):
+            unit, label = units[measure := own["measure"][0]]
             rows = tissues.join(own, on="tissue", how="left", maintain_order="left")
-            forest(
-                axes,
-                rows,
-                pl.col("tissue"),
-                interval("years"),
-                f"Years of gap per\n{units[own['measure'][0]]}",
-            )
+            forest(above, rows, pl.col("tissue"), interval("years"), f"Years of gap per\n{unit}")
+            known = donors.filter(measure=measure).drop_nulls("value")
+            binned_means(below, known, "value", "gap_adj", quintile_edges(known["value"]))
+            below.set_xlabel(label)
+        grid[1, 0].set_ylabel("Systemic age gap (years)")
 
 
 def draw_telomeres(path: Path, effects: pl.DataFrame, joined: pl.DataFrame) -> None:
@@ -84,34 +91,24 @@ def draw_telomeres(path: Path, effects: pl.DataFrame, joined: pl.DataFrame) -> N
             interval("sd"),
             "Telomere length (SD) per year of gap",
         )
-        quintiles = np.unique(np.quantile(joined["age"].to_numpy(), np.linspace(0, 1, 6)))
         panels = {
-            "age": ("Age quintile (median years)", quintiles),
+            "age": ("Age quintile (median years)", quintile_edges(joined["age"])),
             "gap_adj": ("Age gap bin (median years)", _GAP_EDGES),
         }
         for axes, (name, (label, edges)) in zip(right.subplots(2), panels.items(), strict=True):
-            bins = joined.with_columns(bin=np.digitize(joined[name].to_numpy(), edges[1:-1]))
-            donors = bins.group_by("bin", "donor_id", maintain_order=True).agg(
-                pl.col(name, "telomere_z").mean()
-            )
-            z = pl.col("telomere_z")
-            means = donors.group_by("bin").agg(
-                x=pl.col(name).median(), y=z.mean(), margin=1.96 * z.std() / pl.len().sqrt()
-            )
-            x, y, margin = means.sort("bin").drop("bin").fill_null(0).to_numpy().T
-            axes.errorbar(x, y, margin, marker="o", markersize=3)
+            binned_means(axes, joined, name, "telomere_z", edges)
             axes.set(xlabel=label, ylabel="Telomere length (SD)")
 
 
 def draw_methylation_agreement(path: Path, effects: pl.DataFrame) -> None:
-    with effects_figure(path, effects, *heatmap_size(effects, "clock"), "Dots: q < 0.05.") as drawing:
+    with effects_figure(path, effects, *heatmap_size(effects, "clock"), HEATMAP_KEY) as drawing:
         heatmap(
             drawing.subplots(),
             effects.sort("clock"),
             "clock",
             "tissue",
             "r",
-            "r of methylation and\nhistology gaps",
+            "Partial r with the\nhistology gap",
         )
 
 
@@ -124,7 +121,7 @@ def draw_methylation_outcomes(path: Path, effects: pl.DataFrame) -> None:
             maintain_order=True
         ),
     ]
-    key = "Bars: 95% intervals. An effect is per case or count; for telomeres, SD of length per SD of gap."
+    key = f"{FOREST_KEY} An effect is per case or count; for telomeres, SD of length per SD of gap."
     with effects_figure(
         path, effects, 7.5, forest_height(len(pairs) * (1 + len(clocks)) // 2), key
     ) as drawing:
@@ -133,11 +130,16 @@ def draw_methylation_outcomes(path: Path, effects: pl.DataFrame) -> None:
             own = shown.filter(clock=clock)
             y = np.array([pairs.index(pair) for pair in own["pair"]]) + 0.7 * ((at + 0.5) / len(clocks) - 0.5)
             axes.hlines(y, own["low_sd"], own["high_sd"], color=PALETTE[at], linewidth=1)
-            axes.scatter(own["effect_sd"], y, s=10, color=PALETTE[at], label=short(clock))
+            fills = np.where((own["q"] < SIGNIFICANT_Q).fill_null(value=False), PALETTE[at], "white").tolist()
+            look: dict = {"s": 12, "marker": "osD^v"[at], "edgecolors": PALETTE[at], "zorder": 3}
+            axes.scatter(own["effect_sd"], y, c=fills, **look)
+            axes.scatter([], [], c=PALETTE[at], label=short(clock), **look)
+        for row in range(0, len(pairs), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
         axes.axvline(0, color=GREY, linewidth=0.6)
-        axes.set_yticks(range(len(pairs)), [short(pair.replace("_", " "), 60) for pair in pairs])
+        axes.set_yticks(range(len(pairs)), [short(pair, 60) for pair in pairs])
         axes.set(xlabel="Effect (SD of the clock's gap)", ylim=(len(pairs) - 0.5, -0.5))
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(title="Clock", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def draw_factors(path: Path, effects: pl.DataFrame) -> None:
@@ -155,5 +157,5 @@ def draw_factors(path: Path, effects: pl.DataFrame) -> None:
             shown.sort("effect_years", descending=True),
             label,
             interval("years"),
-            "Age gap (years)",
+            "Age gap, with minus without or per SD (years)",
         )

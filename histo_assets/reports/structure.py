@@ -4,15 +4,25 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from histo_assets.reports.effects import effects_figure, forest_height, heatmap, heatmap_size, short
+from histo_assets.reports.effects import (
+    HEATMAP_KEY,
+    effects_figure,
+    forest_height,
+    heatmap,
+    heatmap_size,
+    short,
+)
 from histo_assets.reports.style import GREY, PALETTE, SEQUENTIAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TURNS = 8
+_TURNS, _SHAPELESS_AREA = 8, 6
+# Without the palette's yellow, which small points lose on white.
+_COLOURS = (*PALETTE[:6], PALETTE[7], GREY)
 _MAP_PANELS = {
     "organ": "Organ",
     "age": "Age (years)",
@@ -32,7 +42,8 @@ def draw_variance(path: Path, table: pl.DataFrame) -> None:
     mark = pl.when("has_few_donors").then(pl.lit("*")).otherwise(pl.lit(""))
     total = pl.col("model_percent").round(1).cast(pl.String).fill_null("?")
     shown = shown.with_columns(tissue=pl.format("{} ({}%){}", "tissue", total, mark))
-    key = "Dots: q < 0.05. In brackets: all factors together. *Few donors for so many factors."
+    key = f"{HEATMAP_KEY} Colour is on a root scale. In brackets: all factors together."
+    key += " *Few donors for so many factors." * table["has_few_donors"].any()
     with effects_figure(path, table, *heatmap_size(shown, "label"), key) as drawing:
         heatmap(
             drawing.subplots(), shown, "label", "tissue", "percent", "Variance explained (%)", is_signed=False
@@ -43,9 +54,7 @@ def draw_gap_correlations(path: Path, pairs: pl.DataFrame) -> None:
     both = pl.concat([pairs, pairs.with_columns(tissue="other_tissue", other_tissue="tissue")]).sort(
         "other_tissue"
     )
-    with effects_figure(
-        path, pairs, *heatmap_size(both, "other_tissue"), "Dots: q < 0.05. Grey: not tested."
-    ) as drawing:
+    with effects_figure(path, pairs, *heatmap_size(both, "other_tissue"), HEATMAP_KEY) as drawing:
         heatmap(drawing.subplots(), both, "other_tissue", "tissue", "r", "Partial r of age gaps")
 
 
@@ -66,11 +75,12 @@ def draw_outliers(path: Path, outliers: pl.DataFrame) -> None:
             tick_label=[short(name) for name in counts["dominant_tissue"]],
         )
         axes.locator_params(axis="x", integer=True)
-        axes.set_xlabel("Donors whose most outlying tissue this is")
+        axes.margins(y=0.01)
+        axes.set_xlabel("Donors, by their most outlying tissue")
         if is_mapped:
             left, right = parts[1].subplots(1, 2)
             _scatter(left, outliers, "umap", "dominant_tissue", "Most outlying tissue")
-            _scatter(right, outliers, "umap", "n_outlying", "Outlying tissues")
+            _scatter(right, outliers, "umap", "n_outlying", "Number of outlying tissues")
 
 
 def draw_slide_map(path: Path, slides: pl.DataFrame) -> None:
@@ -88,6 +98,9 @@ def draw_slide_map(path: Path, slides: pl.DataFrame) -> None:
 def _scatter(
     axes: "Axes", points: pl.DataFrame, space: str, colour: str, title: str, *, has_key: bool = True
 ) -> None:
+    from matplotlib.patheffects import withStroke
+    from matplotlib.ticker import MaxNLocator
+
     style: dict = {"s": min(16, max(1.5, 4000 / len(points))), "linewidths": 0, "rasterized": True}
     axes.set(xlabel=f"{space.upper()} 1", ylabel=f"{space.upper()} 2", xticks=[], yticks=[], title=title)
     if points[colour].dtype.is_numeric():
@@ -95,10 +108,20 @@ def _scatter(
             points[f"{space}_1"], points[f"{space}_2"], c=points[colour].to_numpy(), cmap=SEQUENTIAL, **style
         )
         if has_key:
-            axes.figure.colorbar(dots, ax=axes, shrink=0.7)
+            bar = axes.figure.colorbar(dots, cax=axes.inset_axes((1.04, 0.15, 0.035, 0.7)))
+            bar.set_ticks(MaxNLocator(5, integer=True, min_n_ticks=1))
         return
     groups = points.with_columns(pl.col(colour).fill_null("unknown")).sort(colour).partition_by(colour)
-    colours, markers = (*PALETTE, GREY), "o^sDv"
+    colours, markers = _COLOURS, "o^sDv"
+    # Tiny marks of one colour look alike, so with more groups than colours each gets a number too.
+    is_numbered = has_key and len(groups) > len(colours) and style["s"] < _SHAPELESS_AREA
+    numbers = [f"{at + 1} " * is_numbered for at in range(len(groups))]
+    for number, own in zip(numbers * is_numbered, groups, strict=False):
+        places = own[f"{space}_1", f"{space}_2"].to_numpy()
+        # On a member, as the middle of two clusters may be in neither.
+        middle = places[np.abs(places - np.median(places, axis=0)).sum(axis=1).argmin()]
+        halo = [withStroke(linewidth=1.5, foreground="white")]
+        axes.annotate(number, middle, (2, 2), textcoords="offset points", size=6, path_effects=halo)
     # In turns, or the last group drawn would hide the others.
     for turn, (at, own) in product(range(_TURNS), enumerate(groups)):
         look: dict = {
@@ -106,7 +129,7 @@ def _scatter(
             "marker": markers[at // len(colours) % len(markers)],
         }
         x, y = (own[f"{space}_{axis}"].to_numpy()[turn::_TURNS] for axis in (1, 2))
-        axes.scatter(x, y, label=None if turn else short(own[colour][0], 28), **look, **style)
+        axes.scatter(x, y, label=None if turn else numbers[at] + short(own[colour][0], 36), **look, **style)
     if has_key:
         scale = (20 / style["s"]) ** 0.5
         axes.legend(

@@ -2,29 +2,19 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
-from scipy.stats import fisher_exact
+from scipy.stats import fisher_exact, spearmanr
 
 from histo_assets.analyses.enrichment import enrichment
 from histo_assets.analyses.expression import Expression, gene_counts, gene_effects
+from histo_assets.analyses.gene_correlations import gene_correlations
+from histo_assets.analyses.library_sizes import steady_library_sizes
 from histo_assets.analyses.molecular_samples import match_samples
-from histo_assets.analyses.signatures import biological_against_calendar, signature_effects, signature_scores
 from histo_assets.errors import HistoError
 from histo_assets.sources import gene_sets
 from histo_assets.sources.counts import read_counts
 from histo_assets.sources.metadata import read_metadata
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
-
-GENES = [f"G{at}" for at in range(1200)]
-SETS = pl.DataFrame({"library": "test", "gene_set": [f"S{at // 30:02}" for at in range(1200)], "gene": GENES})
-
-
-def tissue(seed, per_gap_year, n=150):
-    """The first set rises by 0.02 a year of age."""
-    rng = np.random.default_rng(seed)
-    gaps = gaps_table(n, rng).with_columns(age_bio=pl.col("age") + pl.col("gap_adj"))
-    values = rng.uniform(3, 8, 1200) + rng.normal(0, 0.2, (n, 1200))
-    values[:, :30] += gaps.select(0.02 * (pl.col("age") - 45) + per_gap_year * pl.col("gap_adj")).to_numpy()
-    return gaps, Expression(gaps["donor_id"].to_list(), GENES, values.astype(np.float32))
+from histo_assets_tests.analyses.people import assert_calibrated
+from histo_assets_tests.analyses.transcripts import GENES, SETS, sets_of, tissue
 
 
 def test_planted_genes_and_their_set_are_recovered():
@@ -59,29 +49,39 @@ def test_random_gene_lists_are_not_enriched():
     assert tests["q"].min() > 0.05
 
 
-def test_scores_agree_with_scanpy():
-    import scanpy as sc
+def test_a_rise_in_abundant_genes_is_not_a_fall_in_all_others():
+    gaps, planted = tissue(2, 0.03, n=300, n_changing=180)
+    planted.values[:, :30] += 4
+    rng = np.random.default_rng(0)
+    depth = rng.uniform(0.5, 2, 300)
+    counts = rng.poisson(depth[:, None] * np.exp(planted.values)).astype(np.float32)
+    assert np.log(steady_library_sizes(counts) / depth).std() < 0.02
 
-    _, expression = tissue(2, 0.02, n=30)
-    data = sc.AnnData(expression.values)
-    data.var_names = GENES
-    sc.tl.score_genes(data, GENES[:30], ctrl_size=len(GENES))
-    np.testing.assert_allclose(signature_scores(expression, SETS)[1][:, 0], data.obs["score"], atol=1e-4)
+    def effects(*library_size):
+        return gene_effects(gaps, Expression.from_counts(counts, planted.donors, GENES, *library_size))
+
+    assert effects("total")["direction"][180:1200].count() > 1000
+    for own, slope in zip(effects().partition_by("target"), (0.02, 0.03), strict=True):
+        assert own["effect_log"][:180].mean() == pytest.approx(slope, abs=0.001)
+        assert_calibrated(own["p"][180:])
+    found = enrichment(effects(), SETS).filter(pl.col("q") < 0.05)
+    assert set(found["gene_set", "direction"].rows()) == {(f"S{at:02}", "up") for at in range(6)}
 
 
-def test_a_signature_that_follows_biological_age_is_told_from_one_that_does_not():
-    gaps, expression = tissue(3, 0.02)
-    slopes = signature_effects(gaps, expression, SETS).filter(gene_set="S00")
-    assert slopes["effect_log"].to_list() == pytest.approx([0.02] * 3, abs=0.002)
-    (row,) = biological_against_calendar(gaps, expression, SETS).rows(named=True)
-    assert row["low_ratio"] < 1 < row["high_ratio"]
-    assert row["p"] < 1e-4
-
-    nulls = [tissue(seed, 0, n=80) for seed in range(10, 70)]
-    assert_calibrated([biological_against_calendar(*null, SETS[:150])["p"].item() for null in nulls])
-    assert_calibrated(
-        pl.concat(signature_effects(*null, SETS) for null in nulls[:15]).filter(target="gap_adj")["p"]
-    )
+def test_curated_genes_correlate_only_where_planted_and_agree_with_scipy():
+    gaps, expression = tissue(3, 0.05, n=400)
+    table = gene_correlations(gaps.reverse(), expression, SETS)
+    planted, others = table[:30], table[30:]
+    # The gap and the noise weigh the same, so Pearson's r is 0.71 and Spearman's a little less.
+    assert planted["set_mean_rho"][0] == pytest.approx(planted["rho"].mean())
+    assert planted["rho"].mean() == pytest.approx(0.68, abs=0.05)
+    assert_calibrated(others["p"])
+    assert (others["low_rho"] * others["high_rho"] < 0).mean() == pytest.approx(0.95, abs=0.025)
+    row, data = table.filter(gene="G50").row(0, named=True), gaps.with_columns(x=expression.values[:, 50])
+    assert row["unadjusted_rho"] == pytest.approx(spearmanr(data["x"], data["gap_adj"]).statistic)
+    ranks = data.with_columns(pl.col("x", "gap_adj", "age").rank()).to_pandas()
+    assert row["p"] == pytest.approx(smf.ols("x ~ gap_adj + age + sex", ranks).fit().pvalues["gap_adj"])
+    assert gene_correlations(gaps, expression, sets_of({"absent": ["X"]})).is_empty()
 
 
 def test_replicates_are_averaged_and_silent_genes_dropped():

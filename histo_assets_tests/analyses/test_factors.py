@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from sklearn.linear_model import RidgeCV
 
 from histo_assets.analyses.factor_matrix import FACTORS_SCHEMA, donor_factors
 from histo_assets.analyses.factors import factor_effects
@@ -97,3 +98,18 @@ def test_unrelated_factors_are_not_discoveries():
     for name in ("p", "ridge_p"):
         assert_calibrated(effects.filter(pl.col("sex") != "both")[name])
     assert effects["ridge_q"].min() > 0.05
+
+
+def test_ridge_slopes_agree_with_statsmodels_penalising_the_factors_alone():
+    rng = np.random.default_rng(3)
+    gaps, flags = gaps_table(200, rng), 1.0 * (rng.random((200, 6)) < 0.3)
+    gaps = gaps.with_columns(pl.col("gap_adj") + flags @ [3, -2, 1, 0, 0, 0] + 0.1 * pl.col("age"))
+    data = gaps.with_columns(**{f"f{at}": flag for at, flag in enumerate(flags.T)}).to_pandas()
+    names = [f"f{at}" for at in range(6)]
+    left = np.column_stack([smf.ols(f"{y} ~ age + sex", data).fit().resid for y in ["gap_adj", *names]])
+    alpha = RidgeCV(np.logspace(-1, 4, 16), fit_intercept=False).fit(left[:, 1:], left[:, 0]).alpha_
+    model = smf.ols("gap_adj ~ age + sex + " + " + ".join(names), data)
+    theirs = model.fit_regularized(alpha=np.isin(model.exog_names, names) * alpha / 200, L1_wt=0).params
+    ours = factor_effects(gaps, flag_table(gaps, flags), permutations=19).filter(sex="both")
+    assert alpha > 1
+    assert ours["ridge_years"].to_list() == pytest.approx(theirs[-6:])

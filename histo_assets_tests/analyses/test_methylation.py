@@ -130,3 +130,9 @@ def test_agreement_comes_from_shared_gaps_and_never_from_shared_age():
     tests = {"telomeres": lambda rows: telomere_effects(rows, lengths).with_columns(outcome=pl.lit("length"))}
     effects = dict(outcomes_by_clock(paired.head(800), tests)["clock", "effect_sd"].rows())
     assert effects == pytest.approx({"histology": -0.4, "c000": -0.4 * 0.5**0.5, "c001": 0}, abs=0.08)
+    outcomes = outcomes_by_clock(paired, tests).filter(~pl.col("clock").is_in(["histology", "c000"]))
+    assert_calibrated(outcomes["p"])
+    data = lengths.join(values.filter(clock="c001"), on="donor_id").to_pandas()
+    assert outcomes["p"][0] == pytest.approx(
+        smf.ols("telomere_z ~ value + age + sex", data).fit().pvalues["value"]
+    )

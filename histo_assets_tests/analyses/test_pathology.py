@@ -60,7 +60,20 @@ def test_burden_is_recovered_and_agrees_with_a_poisson_fit():
     data = gaps.with_columns(count=count, z=pl.col("gap_adj") / gaps["gap_adj"].std()).to_pandas()
     poisson = smf.poisson("count ~ z + age + sex", data).fit(disp=False)
     assert row["rate_ratio"] == pytest.approx(np.exp(poisson.params["z"]))
+    assert row["se_years"] == pytest.approx(smf.ols("gap_adj ~ count + age + sex", data).fit().bse["count"])
     assert burden_effects(gaps, burden.clear()).is_empty()
+
+
+def test_counts_that_follow_age_alone_are_not_discoveries():
+    rng = np.random.default_rng(5)
+    gaps = gaps_table(200, rng)
+    counts = rng.negative_binomial(3, 30 / (30 + gaps["age"].to_numpy()), (200, 200))
+    burden = pl.concat(
+        gaps.select("donor_id", measure=pl.lit(f"{at}_count"), value=count) for at, count in enumerate(counts)
+    )
+    effects = burden_effects(gaps, burden)
+    assert_calibrated(effects["p"])
+    assert_calibrated(effects["rate_ratio_p"])
 
 
 def test_telomeres_shorten_with_the_gap_only_where_planted():
@@ -73,6 +86,8 @@ def test_telomeres_shorten_with_the_gap_only_where_planted():
     assert effects["age_effect_sd"].mean() == pytest.approx(-0.03, rel=1e-6, abs=0.002)
     assert effects["q"][0] < 1e-6
     assert_calibrated(effects["p"][1:])
+    fit = smf.ols("telomere_z ~ gap_adj + age + sex", lengths[:200].to_pandas()).fit()
+    assert effects["low_sd", "high_sd"].row(0) == pytest.approx(tuple(fit.conf_int().loc["gap_adj"]))
     assert telomere_effects(gaps, lengths, min_donors=201).is_empty()
 
 

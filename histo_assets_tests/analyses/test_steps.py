@@ -51,6 +51,17 @@ def test_the_demos_planted_effects_reach_the_warehouse(plan):
         ("APPARENT_AGE_UP", "up"),
         ("APPARENT_AGE_DOWN", "down"),
     }
+    signatures = found("signature_effects", 0.05)
+    assert dict(signatures.group_by("gene_set").len().rows()) == {
+        "APPARENT_AGE_UP": 9,
+        "APPARENT_AGE_DOWN": 9,
+        "CALENDAR_AGE_UP": 6,
+    }
+    assert (found("biological_age_comparison")["excess"] > 0).sum() == 3
+    assert set(found("gene_correlations")["gene_set"]) == {"APPARENT_AGE_UP", "APPARENT_AGE_DOWN"}
+    assert (found("telomere_controls", 0.05)["r"] < 0).sum() == 3
+    assert table(plan.folder, "ischemic_effects")["age_percent"].min() > 50
+    assert found("ischemic_effects").is_empty()
     rising = pl.col("gene").is_in(expression.GENE_SETS["APPARENT_AGE_UP"])
     slopes = table(plan.folder, "gene_effects").filter(rising, target="gap_adj")["effect_log"]
     assert slopes.mean() == pytest.approx(expression.LOG_CHANGE_PER_YEAR, rel=0.2)
@@ -80,7 +91,14 @@ def test_files_that_match_no_slide_give_empty_tables_that_say_so(copy):
         path.write_text(path.read_text().replace("DEMO-", "OTHER-"))
     build_all(copy)
     workspace = open_workspace(copy)
-    for name in ("telomere_effects", "gene_counts", "gene_set_enrichment", "biological_age_comparison"):
+    for name in (
+        "telomere_effects",
+        "telomere_controls",
+        "gene_correlations",
+        "gene_counts",
+        "gene_set_enrichment",
+        "biological_age_comparison",
+    ):
         assert table(copy, name).is_empty()
         assert "no ids match" in workspace.stamp(workspace.steps[name]).facts["notes"][0]
 

@@ -2,7 +2,12 @@
 
 from histo_assets.steps.analyses.expression import expression_steps, has_gene_sets
 from histo_assets.steps.analyses.frame import gaps_step
-from histo_assets.steps.analyses.inputs import count_large_tissues, has_pathology, source_steps
+from histo_assets.steps.analyses.inputs import (
+    count_large_tissues,
+    has_ischemic_time,
+    has_pathology,
+    source_steps,
+)
 from histo_assets.steps.analyses.methylation import has_methylation, methylation_steps
 from histo_assets.steps.analyses.outcomes import outcome_steps
 from histo_assets.steps.analyses.structure import map_step, structure_steps
@@ -29,10 +34,15 @@ def switched_off(study: Study) -> list[str]:
     switches = {
         "pathology. Add a pathology_categories column to the metadata table": has_pathology(study),
         "donor factors and comorbidity. Set inputs.dbgap_phenotypes": inputs.dbgap_phenotypes,
+        "ischemic time. Add an ischemic_minutes column, or set inputs.dbgap_phenotypes": has_ischemic_time(
+            study
+        ),
         "telomeres. Set inputs.telomeres": inputs.telomeres,
         "methylation. Set inputs.methylation and analysis.methylation_clocks": has_methylation(study),
         "gene expression. Set inputs.counts": inputs.counts,
         "gene sets. Set inputs.counts and analysis.gene_sets": inputs.counts and has_gene_sets(study),
+        "curated genes. Set inputs.counts and analysis.curated_genes": inputs.counts
+        and study.analysis.curated_genes,
         "UMAP of slides and outlying donors. Set analysis.umap = true": study.analysis.umap,
     }
     return [f"Off: {line}." for line, is_on in switches.items() if not is_on]

@@ -1,6 +1,6 @@
 """Steps from gene counts to genes, gene sets and signatures that follow age gaps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.analyses import enrichment, signatures
+from histo_assets.analyses.association import with_q_within
 from histo_assets.analyses.expression import (
     GENE_COUNTS_SCHEMA,
     GENE_SCHEMA,
@@ -15,24 +16,18 @@ from histo_assets.analyses.expression import (
     gene_counts,
     gene_effects,
 )
-from histo_assets.analyses.molecular_samples import match_samples
+from histo_assets.analyses.gene_correlations import GENE_CORRELATION_SCHEMA, gene_correlations
 from histo_assets.errors import HistoError
 from histo_assets.reports import genes as figures
-from histo_assets.sources.counts import read_counts
 from histo_assets.sources.gene_sets import GENE_SETS_SCHEMA, download_enrichr_library, read_gmt
+from histo_assets.steps.analyses.counts import EXPRESSION, expression_step, own_file, suffix
 from histo_assets.steps.analyses.frame import Analysis, plain, result_step
-from histo_assets.steps.analyses.inputs import read_attributes
-from histo_assets.steps.slide_features import tissue_names
+from histo_assets.steps.sources import source_step
 from histo_assets.steps.step import Step, Work
-from histo_assets.steps.workspace import Workspace
-from histo_assets.store.digests import digest, file_digest
-from histo_assets.store.names import safe_key
 from histo_assets.study import Study
 
-_EXPRESSION = "tissue_expression"
+_Q_BY_TARGET = partial(with_q_within, "target")
 _GENES = "gene_effects_by_tissue"
-_SAMPLES_PER_PASS = 8_000
-"""With GTEx's 56,200 genes, this many take about 4 GB to read."""
 
 
 def has_gene_sets(study: Study) -> bool:
@@ -48,17 +43,7 @@ def expression_steps(study: Study) -> list[Step]:
         figures.draw_gene_counts,
     )
     steps = [
-        Step(
-            _EXPRESSION,
-            "sources",
-            "Each tissue's ln(1 + CPM), donors x expressed genes, as AnnData.",
-            build=_split_counts,
-            deps=("raw_slides",),
-            shares={"raw_slides": _slides_that_matter},
-            settings=lambda workspace, _: list(
-                map(workspace.file_digest, (study.inputs.counts, study.inputs.sample_attributes))
-            ),
-        ),
+        expression_step(study),
         replace(genes.tissue_step(study), table="gene_effects"),
         result_step(
             study,
@@ -70,7 +55,25 @@ def expression_steps(study: Study) -> list[Step]:
             deps=(_GENES,),
         ),
     ]
+    steps += _curated_steps(study, path) if (path := study.analysis.curated_genes) else []
     return steps + (_gene_set_steps(study) if has_gene_sets(study) else [])
+
+
+def _curated_steps(study: Study, path: Path) -> list[Step]:
+    listed = source_step(
+        "curated_genes", "The genes to correlate one by one.", path, read_gmt, GENE_SETS_SCHEMA
+    )
+    correlations = _on_expression(
+        "gene_correlations",
+        "Spearman's correlation of each curated gene with the age gap.",
+        GENE_CORRELATION_SCHEMA,
+        lambda work, gaps, expression: gene_correlations(
+            gaps, expression, work.read_table("curated_genes"), study.analysis.adjust_for
+        ),
+        figures.draw_gene_correlations,
+        "curated_genes",
+    )
+    return [listed, *correlations.steps(study)]
 
 
 def _gene_set_steps(study: Study) -> list[Step]:
@@ -98,7 +101,7 @@ def _gene_set_steps(study: Study) -> list[Step]:
         test=lambda work, _: enrichment.enrichment(work.read_table(_GENES), work.read_table("gene_sets")),
         draw=plain(figures.draw_enrichment),
         deps=(_GENES, "gene_sets"),
-        adjust=signatures.with_q_by_target,
+        adjust=_Q_BY_TARGET,
     )
     slopes = _on_expression(
         "signature_effects",
@@ -116,7 +119,7 @@ def _gene_set_steps(study: Study) -> list[Step]:
         figures.draw_age_comparison,
         "gene_sets",
     )
-    analyses = (enriched, replace(slopes, adjust=signatures.with_q_by_target), comparison)
+    analyses = (enriched, replace(slopes, adjust=_Q_BY_TARGET), comparison)
     return [sets, *(step for analysis in analyses for step in analysis.steps(study))]
 
 
@@ -129,9 +132,9 @@ def _on_expression(
     *deps: str,
 ) -> Analysis:
     def run(work: Work, gaps: pl.DataFrame) -> pl.DataFrame | None:
-        if _own_file(work.workspace, work.key) is None:
+        if own_file(work.workspace, work.key) is None:
             return None
-        expression = Expression.read(work.input(_EXPRESSION, _suffix(gaps["tissue"][0])))
+        expression = Expression.read(work.input(EXPRESSION, suffix(gaps["tissue"][0])))
         is_enough = (
             expression.matched(gaps)[0]["donor_id"].n_unique() >= work.workspace.study.analysis.min_donors
         )
@@ -143,60 +146,11 @@ def _on_expression(
         schema,
         run,
         plain(draw),
-        deps=(_EXPRESSION, *deps),
-        shares={_EXPRESSION: _own_file},
+        deps=(EXPRESSION, *deps),
+        shares={EXPRESSION: own_file},
         settings=("min_donors",),
+        version=2,
     )
-
-
-def _suffix(tissue: str) -> str:
-    return f"/{safe_key(tissue)}.h5ad"
-
-
-def _own_file(workspace: Workspace, key: str) -> str | None:
-    """The digest of the tissue's expression, if it has any."""
-    stamp = workspace.stamp(workspace.steps[_EXPRESSION])
-    return (stamp.parts or {}).get(tissue_names(workspace).get(key, "")) if stamp else None
-
-
-def _slides_that_matter(workspace: Workspace, _key: str) -> str:
-    """With sample attributes, a new slide of a known tissue is no reason to read the counts again."""
-    columns = ["tissue"] if workspace.study.inputs.sample_attributes else ["slide_id", "donor_id", "tissue"]
-    return digest(workspace.read_table("raw_slides").select(columns).unique().sort(columns).write_csv())
-
-
-def _split_counts(work: Work) -> None:
-    path, slides = work.workspace.study.inputs.counts, work.read_table("raw_slides")
-    assert path is not None
-    attributes, matched = read_attributes(work.workspace), 0
-    work.parts = {}
-    for wanted in _passes(attributes, slides):
-        counts = read_counts(path, wanted)
-        samples = match_samples(counts.samples, slides, attributes).with_row_index().drop_nulls()
-        for own in samples.partition_by("tissue"):
-            draft = work.output(_suffix(tissue := own["tissue"][0]))
-            Expression.from_counts(
-                counts.values[own["index"].to_numpy()], own["donor_id"].to_list(), counts.genes
-            ).write(draft)
-            work.parts[tissue] = file_digest(draft)
-        matched += len(samples)
-        del counts
-    work.facts["notes"] = [f"RNA samples of the study's tissues: {matched:,}, in {len(work.parts)} tissues"]
-
-
-def _passes(attributes: pl.DataFrame | None, slides: pl.DataFrame) -> Iterator[list[str] | None]:
-    """The samples to read at once, in whole tissues. Without attributes, the file alone names them."""
-    if attributes is None:
-        yield None
-        return
-    batch: list[str] = []
-    for own in attributes.join(slides, on="tissue", how="semi").sort("tissue").partition_by("tissue"):
-        if batch and len(batch) + len(own) > _SAMPLES_PER_PASS:
-            yield batch
-            batch = []
-        batch += own["sample_id"].to_list()
-    if batch:
-        yield batch
 
 
 def _read_gene_sets(work: Work) -> None:

@@ -20,6 +20,7 @@ from histo_assets.study import Study
 
 GROUP = "analyses"
 GAPS = "analysed_gaps"
+_FIGURES_VERSION = 2
 
 Share = Callable[[Workspace, str], object]
 
@@ -41,6 +42,9 @@ class Analysis:
     pool: Callable[[Work, pl.DataFrame], pl.DataFrame] | None = None
     """Takes every tissue's gaps, and gives further rows."""
     adjust: Callable[[pl.DataFrame], pl.DataFrame] = with_q
+    version: int = 1
+    further_settings: object = None
+    """Those outside `[analysis]` that a tissue's result depends on."""
 
     def steps(self, study: Study) -> list[Step]:
         return [
@@ -66,7 +70,8 @@ class Analysis:
             scope=TISSUE,
             deps=(GAPS, *self.tables, *self.deps),
             shares={name: partial(_own_rows, name) for name in self.tables} | dict(self.shares),
-            settings=lambda *_: _chosen(study, self.settings),
+            settings=lambda *_: [_chosen(study, self.settings), self.further_settings],
+            version=self.version,
             schema=self.schema,
         )
 
@@ -112,6 +117,7 @@ def result_step(
         build=build,
         deps=(GAPS, *deps),
         settings=lambda *_: _chosen(study, settings),
+        version=_FIGURES_VERSION,
         table=name,
         schema=schema,
         stem=f"results/analyses/{name}",

@@ -7,9 +7,12 @@ import polars as pl
 from histo_assets.analyses import factors, pathology, telomeres
 from histo_assets.analyses.factor_matrix import FACTORS_SCHEMA, donor_factors
 from histo_assets.analyses.gap_tables import systemic_gaps
+from histo_assets.analyses.telomere_controls import TELOMERE_CONTROL_SCHEMA, telomere_controls
+from histo_assets.reports import controls
 from histo_assets.reports import outcomes as figures
 from histo_assets.steps.analyses.frame import GAPS, GROUP, Analysis, plain
 from histo_assets.steps.analyses.inputs import has_pathology
+from histo_assets.steps.slide_features import clock_features, read_slide_features
 from histo_assets.steps.step import Step, Work
 from histo_assets.study import Study
 
@@ -20,6 +23,7 @@ def outcome_steps(study: Study) -> list[Step]:
     steps = _pathology(study) if has_pathology(study) else []
     steps += _burden(study) if burden_tables(study) else []
     steps += _telomeres(study) if study.inputs.telomeres else []
+    steps += _telomere_controls(study) if study.inputs.telomeres and study.clock.permutations else []
     return steps + (_factors(study) if study.inputs.dbgap_phenotypes else [])
 
 
@@ -59,7 +63,13 @@ def _burden(study: Study) -> list[Step]:
         pathology.BURDEN_SCHEMA,
         test=test,
         pool=lambda work, gaps: test(work, systemic_gaps(gaps)),
-        draw=plain(figures.draw_burden),
+        draw=lambda work, path, effects: figures.draw_burden(
+            path,
+            effects,
+            systemic_gaps(work.read_table(GAPS)).join(
+                read_burden(work), on="donor_id", maintain_order="left"
+            ),
+        ),
         tables=burden_tables(study),
     ).steps(study)
 
@@ -84,6 +94,27 @@ def _telomeres(study: Study) -> list[Step]:
         draw=draw,
         tables=("tissue_telomeres",),
         settings=("min_slides",),
+    ).steps(study)
+
+
+def _telomere_controls(study: Study) -> list[Step]:
+    def test(work: Work, gaps: pl.DataFrame) -> pl.DataFrame:
+        features = read_slide_features(work).take(gaps["slide_id"].to_list()).values
+        lengths, settings = work.read_table("tissue_telomeres"), study.analysis
+        return telomere_controls(
+            gaps, features, lengths, study.clock, settings.min_slides, settings.adjust_for
+        )
+
+    return Analysis(
+        "telomere_controls",
+        "Telomere length against the true clock's gap, and against those of clocks fitted on shuffled ages.",
+        TELOMERE_CONTROL_SCHEMA,
+        test=test,
+        draw=plain(controls.draw_telomere_controls),
+        tables=("tissue_telomeres",),
+        deps=(clock_features(study),),
+        settings=("min_slides",),
+        further_settings=study.clock.model_dump(exclude={"regressor", "tissue_regressors"}),
     ).steps(study)
 
 

@@ -1,18 +1,24 @@
 """Steps on the features and gaps themselves: variance, maps, outliers and correlation between tissues."""
 
+from functools import partial
+
 import polars as pl
 
 from histo_assets.analyses import across_tissues, maps
+from histo_assets.analyses.association import with_q_within
+from histo_assets.analyses.ischemia import ISCHEMIA_SCHEMA, ischemic_effects
 from histo_assets.analyses.variance import VARIANCE_SCHEMA, variance_explained
 from histo_assets.errors import HistoError
+from histo_assets.reports import controls
 from histo_assets.reports import structure as figures
 from histo_assets.steps.analyses.frame import GROUP, Analysis, plain, result_step
-from histo_assets.steps.analyses.inputs import count_large_tissues
+from histo_assets.steps.analyses.inputs import count_large_tissues, has_ischemic_time
 from histo_assets.steps.slide_features import clock_features, read_slide_features
 from histo_assets.steps.step import Step, Work
 from histo_assets.store.exports import write_csv
 from histo_assets.study import Study
 
+_VARIANCE = "variance_explained_by_tissue"
 _MAP_SCHEMA = pl.Schema(
     dict.fromkeys(("slide_id", "tissue"), pl.String)
     | dict.fromkeys(("pc_1", "pc_2", "umap_1", "umap_2"), pl.Float32)
@@ -28,7 +34,21 @@ def structure_steps(study: Study) -> list[Step]:
         test=_variance,
         draw=plain(figures.draw_variance),
         deps=(clock_features(study), *(["donor_factors"] if study.inputs.dbgap_phenotypes else [])),
+        version=2,
     ).steps(study)
+    if has_ischemic_time(study):
+        steps += Analysis(
+            "ischemic_effects",
+            "Years of age, and of age gap, for each hour between death and fixation.",
+            ISCHEMIA_SCHEMA,
+            test=lambda work, gaps: ischemic_effects(
+                gaps, work.read_table(_VARIANCE), settings.min_donors, settings.adjust_for
+            ),
+            draw=plain(controls.draw_ischemia),
+            deps=(_VARIANCE,),
+            settings=("min_donors",),
+            adjust=partial(with_q_within, "measure"),
+        ).steps(study)
     steps.append(
         result_step(
             study,
@@ -67,6 +87,7 @@ def map_step(study: Study) -> Step:
         "PCA, neighbours and UMAP of every slide's features.",
         build=_map_slides,
         deps=(clock_features(study),),
+        version=2,
         table="slide_map",
         schema=_MAP_SCHEMA,
         stem="results/analyses/slide_map",
