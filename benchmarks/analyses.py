@@ -1,4 +1,4 @@
-"""Analyses at the size of GTEx, on synthetic data: `python -m benchmarks.analyses maps` or `expression`."""
+"""Analyses at the size of GTEx, on synthetic data: `python -m benchmarks.analyses PART`."""
 
 import argparse
 import resource
@@ -17,11 +17,12 @@ from histo_assets.analyses.enrichment import enrichment
 from histo_assets.analyses.expression import Expression, gene_effects
 from histo_assets.analyses.gene_correlations import gene_correlations
 from histo_assets.analyses.telomere_controls import telomere_controls
+from histo_assets.analyses.variance import leave_each_out, principal_components
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.reports.structure import draw_outliers, draw_slide_map
 
 _N_SLIDES, _N_TISSUES, _N_DONORS, _N_FEATURES = 25_713, 40, 980, 3072
-_N_SAMPLES, _N_GENES = 17_382, 56_200
+_N_SAMPLES, _N_GENES, _N_FACTORS = 17_382, 56_200, 86
 
 Result = TypeVar("Result")
 _seconds: dict[str, float] = {}
@@ -96,8 +97,24 @@ def time_expression(gaps: pl.DataFrame, rng: np.random.Generator) -> None:
         timed("Telomere controls", telomere_controls, tissue, features, lengths, ClockSettings())
 
 
+def time_variance(gaps: pl.DataFrame, rng: np.random.Generator) -> None:
+    from statsmodels.api import OLS
+
+    for rows in gaps.partition_by("tissue"):
+        scores, shares = timed("Principal components", principal_components, synthetic_features(rows, rng))
+        blocks = list(1.0 * (rng.random((_N_FACTORS, len(rows), 1)) < 0.2))
+        timed("Leaving each factor out", leave_each_out, scores, shares, blocks)
+
+    def refit_without(at: int) -> list[float]:
+        design = np.column_stack([np.ones(len(scores)), *blocks[:at], *blocks[at + 1 :]])
+        return [OLS(score, design).fit().rsquared_adj for score in scores.T]
+
+    for at in range(_N_FACTORS):
+        timed("The same for one tissue of the 40, by statsmodels", refit_without, at)
+
+
 def main() -> None:
-    parts = {"maps": time_maps, "expression": time_expression}
+    parts = {"maps": time_maps, "expression": time_expression, "variance": time_variance}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.analyses", description=__doc__)
     parser.add_argument("part", choices=parts)
     rng = np.random.default_rng(0)
@@ -105,7 +122,7 @@ def main() -> None:
     parts[parser.parse_args().part](synthetic_gaps(rng), rng)
     print("| Work | CPU seconds |\n|---|---|")
     for name, seconds in _seconds.items():
-        print(f"| {name} | {seconds:.0f} |")
+        print(f"| {name} | {seconds:.1f} |")
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")
 
 

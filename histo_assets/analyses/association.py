@@ -57,6 +57,12 @@ def with_q_within(column: str, effects: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([effects.clear(), *map(with_q, effects.partition_by(column))])
 
 
+def freedom_of(effects: pl.DataFrame) -> np.ndarray:
+    """The degrees of freedom of each of `associate`'s fits, which follow from its t and its `r`."""
+    r, t = pl.col("r"), pl.col("effect") / pl.col("se")
+    return effects.select((t**2 * (1 - r**2) / r**2).round()).to_series().to_numpy()
+
+
 def in_unit(effects: pl.DataFrame, unit: str) -> pl.DataFrame:
     """Name the unit in the columns: `effect_years`, `low_years`, `high_years` and `se_years`."""
     return effects.rename({name: f"{name}_{unit}" for name in ("effect", "low", "high", "se")})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from histo_assets.analyses.association import COVARIATES, associate, donor_means, with_q
+from histo_assets.analyses.association import COVARIATES, associate, donor_means, freedom_of, with_q
 from histo_assets.analyses.expression import Expression
 from histo_assets.analyses.gap_tables import each_tissue
 
@@ -38,9 +38,7 @@ def gene_correlations(
         values = expression.values[np.ix_(ranked["place"].to_numpy(), listed["column"].to_numpy())]
         ranks, ranked = rankdata(values, axis=0), ranked.with_columns(pl.selectors.float().rank())
         effects = associate(ranked, ranks, "gap_adj", covariates)
-        r, t = pl.col("r"), pl.col("effect") / pl.col("se")
-        # The degrees of freedom follow from r and t, and a partial correlation's z has one fewer.
-        margin = 1.96 * (_FIELLER / (t**2 * (1 - r**2) / r**2 - 1)).sqrt()
+        r, margin = pl.col("r"), pl.lit(1.96 * (_FIELLER / (pl.Series(freedom_of(effects)) - 1)).sqrt())
         return with_q(
             effects.hstack(listed.select("gene_set", "gene")).with_columns(
                 rho=r,

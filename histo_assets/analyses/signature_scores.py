@@ -48,11 +48,16 @@ class Signatures:
             controls = np.where(controls.any(axis=1, keepdims=True), controls, spare)
         return self._scores(values, controls)
 
-    def chance_variance(self, slopes: pl.DataFrame) -> np.ndarray:
-        """How much the slope of the scanpy score varies between random sets, as genes' true slopes differ."""
+    def allowances(self, slopes: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """From each gene's slope: how far off each set's steady controls may be, and a random set's variance.
+
+        Genes that change too little to be seen stay among the controls. The margin for them is a third of a
+        gene's standard error, or half the spread of the true slopes if that is less.
+        """
         effect, se = (slopes[name].fill_null(0).to_numpy() for name in ("effect", "se"))
-        between = np.array([effect[own].var() - (se[own] ** 2).mean() for own in self.peers])
-        return np.maximum(between, 0) * (1 / self.members.sum(axis=1) + 1 / self.peers.sum(axis=1))
+        between = np.maximum([effect[own].var() - (se[own] ** 2).mean() for own in self.peers], 0)
+        margin = np.minimum([np.median(se[own]) / 3 for own in self.peers], np.sqrt(between) / 2)
+        return margin, between * (1 / self.members.sum(axis=1) + 1 / self.peers.sum(axis=1))
 
     def _scores(self, values: np.ndarray, controls: np.ndarray) -> np.ndarray:
         ours, theirs = (

@@ -10,6 +10,7 @@ from histo_assets.analyses.association import (
     associate,
     covariate_matrix,
     donor_means,
+    freedom_of,
     in_unit,
     orthonormal_basis,
     residuals,
@@ -62,26 +63,30 @@ def signature_effects(
             change, relative, genes = (
                 associate(rows, y, target, adjust_for) for y in (steady, plain, values)
             )
-            effects = _passing_both(change, relative, signatures.chance_variance(genes))
+            effects = _passing_both(change, relative, *signatures.allowances(genes))
             tables.append(in_unit(effects, "log").hstack(labels).with_columns(target=pl.lit(target)))
         return pl.concat(tables)
 
     return with_q_within("target", each_tissue(expression.matched(gaps)[0], SIGNATURE_SCHEMA, test))
 
 
-def _passing_both(change: pl.DataFrame, relative: pl.DataFrame, chance_variance: np.ndarray) -> pl.DataFrame:
+def _passing_both(
+    change: pl.DataFrame, relative: pl.DataFrame, margin: np.ndarray, chance_variance: np.ndarray
+) -> pl.DataFrame:
     """An intersection-union test. The interval spans both tests' intervals, and so agrees with `p`."""
-    from scipy.special import ndtr
+    from scipy.special import ndtr, stdtr
 
+    effect, own_se, low, high = change["effect", "se", "low", "high"].to_numpy().T
+    changed = np.minimum(2 * stdtr(freedom_of(change), (margin - np.abs(effect)) / own_se), 1)
     slope = relative["effect"].to_numpy()
     se = np.sqrt(relative["se"].to_numpy() ** 2 + chance_variance)
-    competitive = np.minimum(2 * ndtr(-np.sign(change["effect"].to_numpy()) * slope / se), 1)
+    competitive = np.minimum(2 * ndtr(-np.sign(effect) * slope / se), 1)
     return change.with_columns(
-        change_p="p",
+        change_p=changed,
         competitive_p=competitive,
-        p=np.maximum(change["p"].to_numpy(), competitive),
-        low=np.minimum(change["low"].to_numpy(), slope - 1.96 * se),
-        high=np.maximum(change["high"].to_numpy(), slope + 1.96 * se),
+        p=np.maximum(changed, competitive),
+        low=np.minimum(low - margin, slope - 1.96 * se),
+        high=np.maximum(high + margin, slope + 1.96 * se),
         scanpy_effect_log=slope,
     ).fill_nan(None)
 

@@ -35,8 +35,8 @@ def test_scores_and_slopes_agree_with_scanpy_and_statsmodels():
     plain, steady = (
         smf.ols(f"{y} ~ gap_adj + age + sex", scores.to_pandas()).fit() for y in ("plain", "steady")
     )
-    assert [row["scanpy_effect_log"], row["effect_log"], row["change_p"]] == pytest.approx(
-        [plain.params["gap_adj"], steady.params["gap_adj"], steady.pvalues["gap_adj"]], rel=1e-3, abs=0
+    assert [row["scanpy_effect_log"], row["effect_log"], row["se_log"]] == pytest.approx(
+        [plain.params["gap_adj"], steady.params["gap_adj"], steady.bse["gap_adj"]], rel=1e-3, abs=0
     )
 
 
@@ -60,6 +60,16 @@ def test_sets_are_not_called_because_other_genes_change(size):
     assert planted["effect_log"].to_list() == pytest.approx([0.02] * 3, abs=0.001)
     assert planted["q"].max() < 1e-6
     assert ((effects["low_log"] * effects["high_log"] > 0) == (effects["p"] < 0.05)).all()
+
+
+def test_large_sets_are_not_called_because_other_genes_change_too_little_to_be_seen():
+    gaps, expression = tissue(7, 0, n=80, n_changing=0)
+    expression.values[:, :300] += gaps.select(0.002 * (pl.col("age") - 45)).to_numpy()
+    rng = np.random.default_rng(0)
+    sets = sets_of({str(at): rng.permutation(GENES[300:])[:200] for at in range(100)} | {"up": GENES[:200]})
+    effects = signature_effects(gaps, expression, sets).filter(target="age")
+    assert (effects["competitive_p"] < 0.05).mean() > 0.5
+    assert effects.filter(pl.col("q") < 0.05)["gene_set"].to_list() == ["up"]
 
 
 def test_sets_of_correlated_genes_hold_their_error_rate():
