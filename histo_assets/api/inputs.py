@@ -1,6 +1,7 @@
 """What a caller passes, as the types that the rest works on. Objects get the checks that files get."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -28,6 +29,8 @@ def as_path(given: object) -> Path:
         raise HistoError(f"Expected a path, and got {type(given).__name__}.")
     if given == "":
         raise HistoError("The path is empty.")
+    if re.match(r"(https?|s3):/", str(given)):
+        raise HistoError("Only a study reads from addresses: see docs/remote.md. Give a file on disk.")
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on "~x.svs")
 
 

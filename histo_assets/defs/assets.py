@@ -5,14 +5,18 @@ from contextvars import ContextVar
 
 import dagster as dg
 
+from histo_assets.defs.columns import table_schema
+from histo_assets.defs.descriptions import describe, whereabouts
 from histo_assets.defs.kubernetes import op_options
-from histo_assets.defs.metadata import check_results, outcome_metadata, table_schema
+from histo_assets.defs.metadata import check_results, outcome_metadata
 from histo_assets.defs.partitions import partitions_of
+from histo_assets.defs.pictures import Pictures
 from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import first_few
 from histo_assets.steps.batches import build_batch
 from histo_assets.steps.building import Outcome
 from histo_assets.steps.step import STUDY, WHOLE, Step
+from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
 MODEL_POOL = "model"
@@ -53,33 +57,36 @@ def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition
         selected = [workspace.steps[key.to_user_string()] for key in sorted(context.selected_asset_keys)]
         outcomes: list[Outcome] = []
         keys = [WHOLE] if first.scope is STUDY else context.partition_keys
-        for done in build_batch(workspace, selected, keys):
+        for done in build_batch(workspace, selected, keys, force=study.recompute):
             outcomes += done
             on_partition_done.get()(done)
-        yield from _report(context, outcomes)
+        yield from _report(context, workspace, outcomes)
 
     return compute
 
 
 def _spec(step: Step, *, is_optional: bool) -> dg.AssetSpec:
+    columns = {"dagster/column_schema": table_schema(step.schema)} if step.schema else {}
     return dg.AssetSpec(
         asset_key(step.name),
         deps=[asset_key(name) for name in step.all_deps],
-        description=step.description,
+        description=describe(step),
         group_name=step.group,
         code_version=str(step.version),
         partitions_def=partitions_of(step.scope),
         kinds=set(step.kinds),
         skippable=is_optional,
-        metadata={"dagster/column_schema": table_schema(step.schema)} if step.schema else None,
+        metadata=whereabouts(step) | columns,
     )
 
 
-def _report(context: dg.AssetExecutionContext, outcomes: list[Outcome]) -> Iterator:
+def _report(context: dg.AssetExecutionContext, workspace: Workspace, outcomes: list[Outcome]) -> Iterator:
     """A normal result marks every partition of the run as done, so after a failure each reports alone."""
     failed = [outcome for outcome in outcomes if outcome.stamp.error]
+    pictures = Pictures(workspace)
     for outcome in outcomes:
-        key, metadata = asset_key(outcome.step.name), outcome_metadata(outcome)
+        key = asset_key(outcome.step.name)
+        metadata = outcome_metadata(workspace, outcome) | pictures.of(outcome)
         if failed:
             event = dg.AssetObservation if outcome.stamp.error else dg.AssetMaterialization
             context.log_event(event(key, partition=outcome.key or None, metadata=metadata))

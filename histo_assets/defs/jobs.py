@@ -1,11 +1,112 @@
-"""Named jobs for the common intents."""
+"""Named jobs for the common intents.
+
+An asset job would put the slide stages in one run, where a bad slide strands its batch, and it cannot span
+slides and tissues. So each job plans as `histo run` does, and starts a run of assets for each batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import dagster as dg
 
-from histo_assets.defs.assets import asset_key
-from histo_assets.steps.step import Step
+from histo_assets.defs.resources import StudyResource
+from histo_assets.defs.running import run_steps
+from histo_assets.errors import HistoError, first_few
+from histo_assets.steps.faults import plain_errors
+from histo_assets.steps.planning import select_steps
+from histo_assets.steps.slides import SLIDE
+from histo_assets.steps.step import STUDY, Step
+from histo_assets.steps.workspace import State, Workspace
 
 
-def study_jobs(steps: list[Step]) -> list:
-    tables = [asset_key(step.name) for step in steps if step.group in ("sources", "staging")]
-    return [dg.define_asset_job("read_tables", tables, description="Reads the study's tables.")]
+@dataclass(frozen=True)
+class _Intent:
+    name: str
+    description: str
+    wants: Callable[[Step], bool]
+    """The job also builds what these steps need."""
+    opens_slides: bool = False
+    """Without it, the study's slides count as far as they are embedded."""
+
+
+_INTENTS = (
+    _Intent("run_everything", "Brings the whole study up to date.", lambda _: True, opens_slides=True),
+    _Intent(
+        "check_tables",
+        "Reads and checks the metadata and phenotypes. Opens no slide.",
+        lambda step: step.name == "cohort",
+    ),
+    _Intent(
+        "tile_slides",
+        "Finds tissue and places tiles, so that you can look before any model runs.",
+        lambda step: step.name == "slide_tiles",
+        opens_slides=True,
+    ),
+    _Intent(
+        "embed_slides",
+        "Masks, tiles and embeds the slides that are new, changed or failed.",
+        lambda step: step.scope is SLIDE and step.name.startswith("features/"),
+        opens_slides=True,
+    ),
+    _Intent(
+        "fit_clocks",
+        "Fits clocks and writes age gaps, from the slides that are embedded so far.",
+        lambda step: step.name in ("age_gaps", "results"),
+    ),
+    _Intent(
+        "run_analyses",
+        "Relates age gaps to everything that the study has, from the slides that are embedded so far.",
+        lambda step: step.group in ("analyses", "blood"),
+    ),
+    _Intent(
+        "score_cohorts",
+        "Scores the external cohorts now, without waiting for their schedules.",
+        lambda step: step.group == "external",
+    ),
+)
+
+
+def study_jobs(steps: list[Step]) -> list[dg.JobDefinition]:
+    return [_job(intent) for intent in _INTENTS if any(map(intent.wants, steps))]
+
+
+def _job(intent: _Intent) -> dg.JobDefinition:
+    @dg.op(name=f"{intent.name}_batches", description=intent.description, out=dg.Out(dg.Nothing))
+    def batches(context: dg.OpExecutionContext, study: StudyResource) -> None:
+        try:
+            with plain_errors((workspace := study.workspace()).study):
+                summary = run_steps(context.instance, study, _step_names(intent, workspace))
+        except HistoError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+        built = {"partitions built": dict(summary.built)}
+        if failed := [f"{f'{o.step.name} {o.key}'.strip()} ({o.stamp.error})" for o in summary.failed]:
+            message = f"{len(failed):,} failed, and the rest is done: {first_few(failed)}"
+            raise dg.Failure(message, built, allow_retries=False)
+        if waiting := _waiting(intent, summary.workspace):
+            message = f"Still waiting for slides or clocks: {first_few(waiting)}. Run embed_slides first."
+            raise dg.Failure(message, built, allow_retries=False)
+        context.add_output_metadata(built)
+
+    @dg.job(name=intent.name, description=f"{intent.description} Each batch is listed under Runs.")
+    def job() -> None:
+        batches()
+
+    return job
+
+
+def _step_names(intent: _Intent, workspace: Workspace) -> set[str]:
+    steps = workspace.steps
+    if not (wanted := [name for name, step in steps.items() if intent.wants(step)]):
+        raise HistoError("study.toml no longer has anything for this job. Reload the definitions.")
+    names = select_steps(workspace, ",".join(wanted))
+    return {name for name in names if intent.opens_slides or not _precedes_features(steps[name])}
+
+
+def _waiting(intent: _Intent, workspace: Workspace) -> list[str]:
+    """Left unreported, these would make a job that did nothing look done."""
+    wanted = (step for step in workspace.steps.values() if intent.wants(step) and step.scope is STUDY)
+    return [step.name for step in wanted if workspace.state(step) is State.WAITING]
+
+
+def _precedes_features(step: Step) -> bool:
+    return step.scope is SLIDE or step.group == "fine_tuning"

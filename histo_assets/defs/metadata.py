@@ -1,19 +1,19 @@
 """A step's facts as Dagster metadata."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
+import polars as pl
 
+from histo_assets.defs.columns import table_schema
 from histo_assets.steps.building import Outcome
+from histo_assets.steps.workspace import Workspace
+
+_ACCURACY = ("tissue", "n_slides", "mae_years", "baseline_mae_years", "r2", "permutation_p", "age_kind")
 
 
-def table_schema(columns: Mapping[str, Any]) -> dg.TableSchema:
-    return dg.TableSchema([dg.TableColumn(name, str(kind)) for name, kind in columns.items()])
-
-
-def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
+def outcome_metadata(workspace: Workspace, outcome: Outcome) -> dict[str, Any]:
     facts = outcome.stamp.facts
     metadata = {
         name: value
@@ -30,7 +30,14 @@ def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
         metadata["notes"] = "\n".join(facts["notes"])
     if outcome.stamp.error:
         return metadata | {"error": outcome.stamp.error}
+    if outcome.step.name == "results":
+        metadata["accuracy"] = _table(workspace.read_table("clock").select(_ACCURACY))
     return metadata | {"recomputed": outcome.was_built}
+
+
+def _table(table: pl.DataFrame) -> dg.MetadataValue:
+    rows = table.with_columns(pl.selectors.float().fill_nan(None).round_sig_figs(3)).to_dicts()
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], table_schema(table.schema))
 
 
 def check_results(outcome: Outcome) -> list[dg.AssetCheckResult]:

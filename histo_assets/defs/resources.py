@@ -14,9 +14,9 @@ _AS_IN_STUDY = "study"
 
 
 class StudyResource(dg.ConfigurableResource):
-    """Whatever changes the meaning of a result belongs in study.toml, where fingerprints see it."""
+    """Settings of this run. Whatever changes the meaning of a result is in study.toml."""
 
-    folder: str = Field(description="The study's folder. Leave it as it is.")
+    folder: str
     device: Literal["study", "auto", "cpu", "cuda"] = Field(
         default="study", description="Where models run. `study` follows study.toml."
     )

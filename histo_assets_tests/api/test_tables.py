@@ -87,6 +87,7 @@ def test_metadata_in_memory_gives_what_a_file_gives(features, metadata, from_fil
         (lambda f, m: ha.fit(f, None), "Expected a path"),
         (lambda f, m: ha.fit(f, m, regressor="rigde"), "regressor"),
         (lambda f, m: ha.embed(m), "Expected a path"),
+        (lambda f, m: ha.embed("https://me:777@127.0.0.1/a.svs"), "Only a study"),
         (lambda f, m: ha.embed([]), "empty"),
         (lambda f, m: ha.embed(""), "empty"),
         (lambda f, m: ha.embed("a.svs", device="gpu"), "device"),

@@ -1,0 +1,91 @@
+"""Which figures may enter Dagster's event log, and how."""
+
+import base64
+import io
+from pathlib import Path
+
+import dagster as dg
+
+from histo_assets.sources.gtex import is_gtex
+from histo_assets.steps.building import Outcome
+from histo_assets.steps.workspace import Workspace
+
+# Figures of tissue, or of statistics over many donors. Any other may show one donor's age or values,
+# as points, box-plot outliers and groups of a few cases do.
+WITHOUT_DONOR_VALUES = frozenset(
+    {
+        "biological_age_comparison",
+        "blood_results",
+        "burden_effects",
+        "clock_transfer",
+        "disease_effects",
+        "encoder_leaderboard",
+        "fine_tuned_encoder",
+        "gap_correlations",
+        "gene_counts",
+        "gene_set_enrichment",
+        "methylation_agreement",
+        "methylation_outcomes",
+        "signature_effects",
+        "slide_mask",
+        "slide_tiles",
+        "text_agreement",
+        "text_effects",
+        "text_heatmap",
+        "tile_reliability",
+        "variance_explained",
+    }
+)
+MAX_BYTES = 500_000
+"""Of all the pictures of one asset in one run."""
+
+_OF_SLIDES = (".jpg", ".png")
+_SLIDE_PX = 640
+
+
+class Pictures:
+    """For the outcomes of one asset in one run. Of slides, only the first has its picture."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._room, self._first_slide = workspace, MAX_BYTES, ""
+
+    def of(self, outcome: Outcome) -> dict[str, dg.MetadataValue]:
+        """A figure that is protected or too large is named by its path."""
+        found: dict[str, dg.MetadataValue] = {}
+        artifact = self._workspace.artifact(outcome.step, outcome.key)
+        for suffix in outcome.stamp.sizes:
+            if suffix.endswith(_OF_SLIDES):
+                self._first_slide = self._first_slide or outcome.key
+                if outcome.key != self._first_slide:
+                    continue
+            elif not suffix.endswith(".svg"):
+                continue
+            label = f"picture {Path('_' + suffix).stem.strip('_.')}".strip()
+            found[label] = self._shown(outcome.step.name, artifact.path(suffix))
+        return found
+
+    def _shown(self, step_name: str, path: Path) -> dg.MetadataValue:
+        if step_name in WITHOUT_DONOR_VALUES or not _is_protected(self._workspace):
+            kind, data = ("svg+xml", path.read_bytes()) if path.suffix == ".svg" else ("jpeg", _small(path))
+            if len(text := base64.b64encode(data).decode()) <= self._room:
+                self._room -= len(text)
+                # As an image, an SVG file can neither run a script nor fetch anything.
+                return dg.MetadataValue.md(f"![picture](data:image/{kind};base64,{text})")
+        return dg.MetadataValue.path(path)
+
+
+def _is_protected(workspace: Workspace) -> bool:
+    """GTEx's exact ages come from dbGaP, also when they were copied into the metadata."""
+    if workspace.study.inputs.dbgap_phenotypes:
+        return True
+    metadata = workspace.metadata
+    return is_gtex(metadata) and (metadata["age_kind"] == "exact").any()
+
+
+def _small(path: Path) -> bytes:
+    from PIL import Image
+
+    with Image.open(path) as image, io.BytesIO() as buffer:
+        image.thumbnail((_SLIDE_PX, _SLIDE_PX))
+        image.convert("RGB").save(buffer, "JPEG", quality=70)
+        return buffer.getvalue()

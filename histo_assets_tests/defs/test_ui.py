@@ -1,0 +1,163 @@
+"""Named jobs, Launchpad settings, and what the assets' pages show."""
+
+import shutil
+
+import dagster as dg
+import polars as pl
+import pytest
+from markdown_it import MarkdownIt
+
+from histo_assets.defs import pictures
+from histo_assets.defs.descriptions import as_text
+from histo_assets.defs.factory import build_definitions
+from histo_assets.defs.instance import dagster_home
+from histo_assets.demo.study import add_settings
+from histo_assets.steps.building import Outcome
+from histo_assets.steps.creation import create_study
+from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.workspace import State
+from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
+from histo_assets_tests.stored.make import write_slides
+from histo_assets_tests.support import build_all, feature_study
+
+HOSTILE = "<script>alert(1)</script> **b** [x](javascript:alert(1)) ![i](x.png) _u_ &lt; ~~s~~ \\"
+BAD = "D07-lung"
+
+
+def launch(study, job, **settings):
+    config = {"resources": {"study": {"config": settings}}}
+    with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        job = build_definitions(study).resolve_job_def(job)
+        return job.execute_in_process(config, instance, raise_on_error=False)
+
+
+def failure(result):
+    (event,) = result.get_step_failure_events()
+    return event.step_failure_data.error.message
+
+
+def logged(study, asset):
+    """By partition, the metadata of its latest materialisation."""
+    with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        found = instance.fetch_materializations(dg.AssetKey.from_user_string(asset), 1000, ascending=True)
+    return {record.partition_key: record.asset_materialization.metadata for record in found.records}
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    """After `fit_clocks` too early, and then `embed_slides`, with one bad slide."""
+    study = tmp_path_factory.mktemp("study")
+    write_slides(study / "slides").head(12).write_csv(study / "slides.csv")
+    (study / "slides" / f"{BAD}.svs").write_text("not a slide at all")
+    create_study(study, study / "slides.csv", study / "slides", encoder="resnet18")
+    (study / "incoming").mkdir()
+    cohort = {"slides": "incoming", "clocks": ["Lung"]}
+    add_settings(study, {"tiling": {"widths": [224]}, "cohorts": {HOSTILE: cohort}})
+    return study, launch(study, "fit_clocks"), launch(study, "embed_slides", precision="fp32")
+
+
+@pytest.fixture
+def study(embedded, tmp_path):
+    return shutil.copytree(embedded[0], tmp_path / "study")
+
+
+def test_a_job_names_its_bad_slide_and_finishes_the_rest(embedded):
+    study, too_early, embedding = embedded
+    assert "Run embed_slides first" in failure(too_early)
+    assert f"1 failed, and the rest is done: slide_mask {BAD} (unsupported" in failure(embedding)
+    features = logged(study, "features/resnet18")
+    assert len(features) == 11
+    assert {metadata["precision"].value for metadata in features.values()} == {"fp32"}
+    assert len(open_workspace(study).stamps("features/resnet18")) == 11
+
+
+def test_only_the_first_slide_of_a_run_has_its_picture(embedded):
+    tiles = logged(embedded[0], "slide_tiles")
+    # The bad slide splits the rest into two runs.
+    shown = {key: own["picture overlay"].value for key, own in tiles.items() if "picture overlay" in own}
+    assert sorted(shown) == ["D00-lung", "D08-lung"]
+    assert all(text.startswith("![picture](data:image/jpeg") for text in shown.values())
+
+
+def test_recomputing_clocks_leaves_the_slides_alone(study):
+    build_all(study, "results,age_gaps", check=False)
+    assert launch(study, "fit_clocks", recompute=True).success
+    assert logged(study, "clock")["lung"]["recomputed"].value
+    assert logged(study, "results")[None]["accuracy"].records[0].data["n_slides"] == 11
+    with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        assert len(instance.fetch_materializations(dg.AssetKey("slide_tiles"), 100).records) == 11
+    workspace = open_workspace(study)
+    assert workspace.state(workspace.steps["results"]) is State.FRESH
+
+
+@pytest.mark.parametrize("settings", [{"device": "gpu"}, {"recompute": "yes"}])
+def test_the_launchpad_refuses_other_settings(embedded, settings):
+    with pytest.raises(dg.DagsterInvalidConfigError):
+        launch(embedded[0], "check_tables", **settings)
+
+
+@pytest.mark.parametrize("ages", ["from dbGaP", "of GTEx, copied", "of one's own"])
+def test_donors_points_are_shown_only_without_protected_ages(tmp_path, monkeypatch, ages):
+    plan = feature_study(study := tmp_path / "study", n_donors=12)
+    if ages != "from dbGaP":
+        settings = study / "study.toml"
+        settings.write_text("".join(x for x in settings.open() if not x.startswith("dbgap_")))
+    if ages == "of GTEx, copied":
+        for name, read in (("metadata.csv", pl.read_csv), ("features.parquet", pl.read_parquet)):
+            table = read(plan.inputs / name).with_columns(pl.col("slide_id").str.replace("DEMO", "GTEX"))
+            (table.write_csv if name.endswith("csv") else table.write_parquet)(plan.inputs / name)
+    add_settings(study, {"validation": {"transfer": True, "regressors": ["ridge"], "tissues": ["Lung"]}})
+    build_all(study, "clock_transfer,regressor_comparison")
+    workspace = open_workspace(study)
+
+    def picture(name):
+        ((key, stamp),) = workspace.stamps(name).items()
+        outcome = Outcome(workspace.steps[name], key, stamp, was_built=True)
+        return type(pictures.Pictures(workspace).of(outcome)["picture"])
+
+    assert picture("clock_transfer") is dg.MarkdownMetadataValue
+    is_open = ages == "of one's own"
+    assert picture("regressor_comparison") is (dg.MarkdownMetadataValue if is_open else dg.PathMetadataValue)
+    monkeypatch.setattr(pictures, "MAX_BYTES", 1000)
+    assert picture("clock_transfer") is dg.PathMetadataValue
+
+
+@pytest.mark.parametrize("name", [HOSTILE, "a\n\n# b", "`<b>` | __c__", "<https://a.b>", "snake_case"])
+def test_a_name_in_a_description_stays_text(name):
+    _, paragraph, _ = MarkdownIt("commonmark").enable("strikethrough").parse(as_text(f"Of {name}."))
+    assert [(part.type, part.content) for part in paragraph.children] == [
+        ("text", f"Of {' '.join(name.split())}.")
+    ]
+
+
+def test_a_job_from_the_launchpad_and_the_pages_in_a_browser(study):
+    # Fresh throughout, so that the sensors have nothing to start.
+    build_all(study, check=False)
+    scores = next(name for name in open_workspace(study).steps if name.endswith("/slide_scores"))
+    with dagster_ui(study) as url, browser_page() as page:
+        alerts = []
+        page.on("dialog", lambda dialog: (alerts.append(dialog.message), dialog.dismiss()))
+        page.goto(f"{url}/assets/{scores}")
+        page.get_by_text(f"Each slide of the cohort {HOSTILE}").first.wait_for()
+
+        page.goto(f"{url}/assets/slide_tiles?view=partitions&partition=D00-lung")
+        page.get_by_text("Show Markdown").first.click()
+        assert page.get_by_alt_text("picture").evaluate(
+            "image => image.decode().then(() => image.naturalWidth)"
+        )
+
+        page.goto(f"{url}/locations/histo_assets.definitions/jobs/check_tables/playground")
+        page.get_by_text("recompute").first.wait_for()
+        page.locator(".CodeMirror").first.evaluate(
+            "({CodeMirror: editor}) => editor.setValue(editor.getValue().replace('false', 'true'))"
+        )
+        page.get_by_role("button", name="Launch Run").click()
+        page.wait_for_url("**/runs/**")
+        page.goto("about:blank")
+        with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+            run_id = instance.get_runs(dg.RunsFilter(job_name="check_tables"))[0].run_id
+            wait_for(lambda: instance.get_run_by_id(run_id).is_finished, "the job")
+            assert instance.get_run_by_id(run_id).is_success
+            assert len(instance.fetch_materializations(dg.AssetKey("cohort"), 9).records) == 2
+    assert logged(study, "cohort")[None]["recomputed"].value
+    assert not alerts
