@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from histo_assets.cli import blood, fetch, models, standalone, studies
+from histo_assets.cli import blood, fetch, models, report, standalone, studies
 from histo_assets.errors import HistoError
 
 app = typer.Typer(
@@ -16,7 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Any]] = {
-    "With a study": [studies.demo, studies.init, studies.run, studies.ui, studies.status, studies.sql],
+    "With a study": [
+        studies.demo,
+        studies.init,
+        studies.run,
+        studies.ui,
+        studies.status,
+        studies.sql,
+        report.report,
+    ],
     "Without a study": [standalone.tile, standalone.embed, standalone.fit, standalone.score],
     "Models and data": [models.models, fetch.fetch],
 }

@@ -3,17 +3,22 @@
 import json
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import h5py
 import numpy as np
+import polars as pl
 
+from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.scoring import tile_ages
 from histo_assets.reports.style import DIVERGING, figure
 from histo_assets.slides.thumbnail import Thumbnail
 from histo_assets.slides.tiles import Tiles
 
 N_EXAMPLES = 6
 
+_ROWS_AT_ONCE = 1024
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
 _NOTE = "The slide's age is the mean of these. One tile's age is far less certain, and may be impossible."
 
@@ -22,6 +27,14 @@ _NOTE = "The slide's age is the mean of these. One tile's age is far less certai
 class AgeMap:
     tiles: Tiles
     ages: np.ndarray
+
+    @property
+    def grid(self) -> np.ndarray:
+        """Rows x columns of tile ages, with NaN where there is no tile."""
+        cells = self.tiles.cells
+        grid = np.full(cells.max(axis=0)[::-1] + 1, np.nan)
+        grid[cells[:, 1], cells[:, 0]] = self.ages
+        return grid
 
     @property
     def colour_range(self) -> tuple[float, float]:
@@ -35,6 +48,17 @@ class AgeMap:
         """The oldest- and the youngest-looking tiles, most extreme first."""
         order, n = np.argsort(self.ages), np.clip(len(self.ages) // 2, 1, N_EXAMPLES)
         return order[::-1][:n], order[:n]
+
+
+def read_age_map(clock: Clock, tile_file: Path, tiles: Tiles, row: pl.DataFrame) -> AgeMap:
+    """Of those of `tiles` whose features the file holds. `row` is the slide's metadata."""
+    with h5py.File(tile_file, locking=False) as file:
+        features, cells = file["features"], np.rint(file["coords"][:] / tiles.pitch).astype(np.int64)
+        ages = [
+            tile_ages(clock, features[start : start + _ROWS_AT_ONCE], row)
+            for start in range(0, len(cells), _ROWS_AT_ONCE)
+        ]
+    return AgeMap(replace(tiles, cells=cells), np.concatenate(ages))
 
 
 def write_age_geojson(age_map: AgeMap, path: Path) -> None:
@@ -58,9 +82,7 @@ def draw_age_map(
     age_map: AgeMap, thumbnail: Thumbnail, pictures: dict[int, np.ndarray], title: Sequence[str], path: Path
 ) -> None:
     """`pictures` has the pixels of the map's extremes."""
-    cells = age_map.tiles.cells
-    grid = np.full(cells.max(axis=0)[::-1] + 1, np.nan)
-    grid[cells[:, 1], cells[:, 0]] = age_map.ages
+    grid = age_map.grid
     slide_width, slide_height = thumbnail.pixels.shape[1::-1] * thumbnail.scale
     grid_width, grid_height = grid.shape[::-1] * age_map.tiles.pitch
     with figure(path, 8, 7, _NOTE) as drawing:

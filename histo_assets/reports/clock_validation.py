@@ -1,6 +1,5 @@
 """Figures of transfer between tissues, of the regressors, and of reproducibility under tile sampling."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +8,13 @@ import numpy as np
 import polars as pl
 
 from histo_assets.clocks.cohorts import age_caveat, age_kind_of
+from histo_assets.reports.effects import short
 from histo_assets.reports.style import DIVERGING, GREY, SEQUENTIAL, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_SIDE_BY_SIDE = 12
 
 
 def draw_transfer(table: pl.DataFrame, path: Path) -> None:
@@ -26,32 +28,35 @@ def draw_transfer(table: pl.DataFrame, path: Path) -> None:
     )
     profiles = np.nan_to_num(np.hstack([r, r.T]))
     order = leaves_list(linkage(profiles, "average")) if len(tissues) > 1 else np.zeros(1, int)
-    names, widest = [textwrap.shorten(tissues[at], 45) for at in order], np.abs(bias).max()
-    side, margin = max(2.2, 0.13 * len(names)), 0.06 * max(map(len, names))
+    names, widest = [short(tissues[at]) for at in order], np.abs(bias).max()
+    side, margin = max(1.6, 0.13 * len(names)), 0.06 * max(map(len, names))
     panels = (
         (r, "Pearson r", DIVERGING, (-1, 1)),
         (mae, "MAE (years)", SEQUENTIAL, (0, mae.max())),
         (bias, "Bias (years)", DIVERGING, (-widest, widest)),
     )
-    with figure(path, 3 * side + margin + 2.5, side + margin + 1, _note(table)) as drawing:
-        row = drawing.subplots(1, 3, sharey=True)
-        for axes, (values, title, colours, limits) in zip(row, panels, strict=True):
+    # Side by side, many tissues' names would shrink past reading on a page.
+    down, across = (1, 3) if len(names) <= _MOST_SIDE_BY_SIDE else (3, 1)
+    size = (across * (side + 0.7) + margin + 0.4, down * (side + 0.3) + margin + 0.5)
+    with figure(path, *size, _note(table)) as drawing:
+        grid = drawing.subplots(down, across, sharex=True, sharey=True)
+        for axes, (values, title, colours, limits) in zip(grid, panels, strict=True):
             _heatmap(axes, values[np.ix_(order, order)], names, colours, limits)
-            axes.set(title=title, xlabel="Slides of")
-        row[0].set_ylabel("Clock of")
+            axes.set(title=title, xlabel="Slides of", ylabel="Clock of")
+            axes.label_outer()
 
 
 def draw_regressors(table: pl.DataFrame, predictions: pl.DataFrame, path: Path) -> None:
     table = table.sort("mae_years", "regressor")
     names, places = table["regressor"].to_list(), np.arange(len(table))
-    with figure(path, 9, 2.2 + 0.16 * len(names), _note(table)) as drawing:
+    with figure(path, 8, 2.2 + 0.16 * len(names), _note(table)) as drawing:
         left, right = drawing.subplots(1, 2)
         left.hlines(places, table["mae_years_low"], table["mae_years_high"])
         left.plot(table["mae_years"], places, "o", markersize=4)
         left.axvline(table["baseline_mae_years"][0], color=GREY, linestyle=":", label="guessing the mean")
         left.set_yticks(places, names)
         left.set(xlabel="MAE (years), with 95% interval", ylim=(len(names) - 0.5, -1.5))
-        left.set_title(textwrap.shorten(table["tissue"][0], 55))
+        left.set_title(short(table["tissue"][0], 55))
         left.legend(loc="upper left")
         r = np.atleast_2d(np.corrcoef(predictions.select(names).to_numpy().T))
         _heatmap(right, r, names, SEQUENTIAL, (min(np.nanmin(r), 0.9), 1))
@@ -74,7 +79,7 @@ def draw_reliability(table: pl.DataFrame, precision_years: float, path: Path) ->
             axes.set_xticks(counts, map(str, counts))
             axes.minorticks_off()
             axes.legend()
-        drawing.suptitle(f"{textwrap.shorten(table['tissue'][0], 70)}, {table['n_slides'][0]:,} slides")
+        drawing.suptitle(f"{short(table['tissue'][0], 70)}, {table['n_slides'][0]:,} slides")
 
 
 def _heatmap(

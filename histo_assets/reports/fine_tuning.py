@@ -14,7 +14,7 @@ _MOST_ORGANS_WITH_COUNTS = 12
 
 
 def draw_fine_tuning(tuned: "Tuned", path: Path) -> None:
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
     organs = tuned.confusion["organ"].unique(maintain_order=True).to_list()
     counts = tuned.confusion["n_tiles"].to_numpy().reshape(len(organs), -1)
@@ -29,7 +29,8 @@ def draw_fine_tuning(tuned: "Tuned", path: Path) -> None:
         rates.axvline(tuned.learning_rate, color=GREY, linestyle="--")
         title = "Range test" if len(tuned.range_test) else "Rate set in study.toml"
         rates.set(xscale="log", xlabel="Learning rate", ylabel="Smoothed loss", title=title)
-        rates.xaxis.set_major_formatter("{x:g}")
+        rates.xaxis.set_major_locator(LogLocator(numticks=4))
+        rates.xaxis.set_major_formatter(lambda rate, _: f"1e{np.log10(rate):.0f}")
         rates.xaxis.set_minor_formatter("")
         epochs = tuned.epochs
         for split in ("training", "validation"):

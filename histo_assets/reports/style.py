@@ -1,9 +1,10 @@
 """One look for every figure."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,10 +14,12 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F
 GREY = "#777777"
 DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
 
+_NOTE_LETTERS_PER_INCH = 18
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.titlesize": 9,
     "legend.frameon": False,
     "savefig.dpi": 200,
     # A dollar sign in a user's label is not mathematics.
@@ -27,8 +30,11 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float, note: str | None = None) -> Iterator["Figure"]:
-    """Draw on the figure, which is then saved as SVG or PNG. Sizes are in inches; `note` is a footnote."""
+def figure(path: Path | BinaryIO, width: float, height: float, note: str | None = None) -> Iterator["Figure"]:
+    """Draw on the figure, which is then saved as SVG, or as PNG where the path says so.
+
+    Sizes are in inches; `note` is a footnote.
+    """
     import matplotlib as mpl
     from cycler import cycler
     from matplotlib.figure import Figure
@@ -37,5 +43,9 @@ def figure(path: Path, width: float, height: float, note: str | None = None) -> 
         drawing = Figure(figsize=(width, height), layout="constrained")
         yield drawing
         if note:
-            drawing.supxlabel(note, fontsize=7, color=GREY)
-        drawing.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+            lines = (textwrap.fill(line, int(_NOTE_LETTERS_PER_INCH * width)) for line in note.splitlines())
+            drawing.supxlabel("\n".join(lines), fontsize=7, color=GREY)
+        if isinstance(path, Path) and path.suffix != ".svg":
+            drawing.savefig(path)
+        else:
+            drawing.savefig(path, format="svg", metadata={"Date": None})

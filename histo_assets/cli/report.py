@@ -1,0 +1,35 @@
+"""`histo report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from histo_assets.cli.output import check_output
+from histo_assets.cli.studies import StudyFolder
+
+
+def report(
+    study: StudyFolder,
+    *,
+    shareable: Annotated[
+        bool, Option("--shareable", help="Leave out donor-level values and groups of under 10 donors.")
+    ] = False,
+    out: Annotated[
+        Path | None, Option(help="An .html file, or a folder for report.html. Else in STUDY/results.")
+    ] = None,
+) -> None:
+    """Write one HTML page of the study's fresh results, with its figures and tables beside it."""
+    from histo_assets.reports.page import files_folder
+    from histo_assets.steps.graph import open_workspace
+    from histo_assets.steps.report import make_report
+
+    workspace = open_workspace(study)
+    if out:
+        out = out / "report.html" if out.is_dir() or not out.suffix else out
+        check_output(out, ".html", [])
+    page = make_report(workspace, out, is_shareable=shareable)
+    typer.echo(f"Wrote {page}. Its figures and tables are also in {files_folder(page)}.")
+    if not shareable:
+        typer.echo("It holds values of single donors. `--shareable` leaves them out.")

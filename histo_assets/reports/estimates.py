@@ -1,0 +1,29 @@
+"""A forest plot that needs nothing but a table's first rows."""
+
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import polars as pl
+
+from histo_assets.clocks.cohorts import age_caveat, age_kind_of
+from histo_assets.reports.cells import interval_of
+from histo_assets.reports.effects import FOREST_KEY, ROW_INCHES, forest
+from histo_assets.reports.style import figure
+
+_MOST_ROWS = 30
+
+
+def draw_estimates(
+    table: pl.DataFrame, labels: Sequence[str], estimate: str, axis: str, path: BinaryIO
+) -> None:
+    rows = table.head(_MOST_ROWS).sort(estimate, descending=True, nulls_last=True, maintain_order=True)
+    low, high = interval_of(estimate, table.columns)
+    key = FOREST_KEY
+    if "q" not in table.columns:
+        rows, key = rows.with_columns(q=0.0), "Bars: 95% intervals."
+    if len(rows) < len(table):
+        key += f" The table's first {len(rows)} rows."
+    note = f"{key} {age_caveat(age_kind_of(table)) or ''}"
+    with figure(path, 7.5, 0.9 + ROW_INCHES * max(3, len(rows)), note) as drawing:
+        label = pl.concat_str(labels, separator=": ", ignore_nulls=True)
+        forest(drawing.subplots(), rows, label, (estimate, low, high), axis, null=int("ratio" in estimate))

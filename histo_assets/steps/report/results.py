@@ -1,0 +1,133 @@
+"""Analyses, external cohorts, models and blood: each fresh result in the guide or with a figure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import polars as pl
+
+from histo_assets.reports.cells import heading
+from histo_assets.reports.document import Block, Figure, Section, Table
+from histo_assets.reports.estimates import draw_estimates
+from histo_assets.reports.small_cells import MIN_DONORS
+from histo_assets.steps.external.cohorts import study_cohorts
+from histo_assets.steps.report.age_maps import AGE_MAPS
+from histo_assets.steps.report.guide import Entry, guide
+from histo_assets.steps.step import Step
+from histo_assets.steps.workspace import Workspace
+from histo_assets.store.names import safe_key
+
+_SECTIONS = {
+    "Analyses": ("analyses", "text"),
+    "External cohorts": ("external",),
+    "Models": ("clocks", "validation", "models", "fine_tuning"),
+    "Blood": ("blood",),
+}
+_OTHERS = "Further results"
+_MOST_FIGURES, _MOST_FIGURE_BYTES = 4, 2_000_000
+"""On the page, for one result."""
+_MOST_SAVED_ROWS, _MOST_COLUMNS = 20_000, 8
+
+
+def result_sections(workspace: Workspace, steps: list[Step], *, is_shareable: bool) -> list[Section]:
+    blocks: dict[str, list[Block]] = {title: [] for title in (*_SECTIONS, _OTHERS)}
+    fresh = [step for step in steps if step.name != AGE_MAPS and workspace.stamps(step.name)]
+    for step, block in (_shared if is_shareable else _whole)(workspace, fresh):
+        title = next((title for title, groups in _SECTIONS.items() if step.group in groups), _OTHERS)
+        blocks[title].append(block)
+    return [Section(title, own) for title, own in blocks.items() if own]
+
+
+def _whole(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Block]]:
+    unclaimed = {step.name: _stored_figures(workspace, step) for step in steps}
+    for step, entry in _entries(workspace, steps):
+        stored = unclaimed.get(entry.figures_of or step.name, {})
+        own = {path: stored.pop(path) for path in list(stored) if fnmatchcase(path.name, entry.figure_files)}
+        rows = _rows(workspace, step, entry) if entry.labels else None
+        if rows is not None and rows.is_empty():
+            yield step, Block(entry.title, ["This ran, and found nothing to list or test."])
+        elif rows is not None or own:
+            yield step, _block(step, entry, rows, _within_limits(list(own.values())))
+    for step in steps:
+        if figures := list(unclaimed[step.name].values()):
+            tables = []
+            if step.table:
+                rows = workspace.read_table(step.name)
+                tables.append(_table(step, rows, _plain(rows).columns[:_MOST_COLUMNS]))
+            yield step, Block(heading(step.name), [step.description], _within_limits(figures), tables)
+
+
+def _shared(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Block]]:
+    """Stored figures may show slides and small groups, so figures are drawn from the shared rows alone."""
+    for step, entry in _entries(workspace, steps):
+        if entry.share:
+            rows = entry.shared(_rows(workspace, step, entry), workspace.read_table("slides"))
+            nothing = Block(entry.title, [f"No result rests on groups of {MIN_DONORS} donors or more."])
+            yield step, _block(step, entry, rows, []) if len(rows) else nothing
+
+
+def _entries(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Entry]]:
+    cohorts = {cohort.table_step: cohort.name for cohort in study_cohorts(workspace.study)}
+    for entry in guide():
+        for step in steps:
+            if fnmatchcase(step.name, entry.step):
+                yield (
+                    step,
+                    entry.model_copy(update={"title": entry.title.format(cohort=cohorts.get(step.name))}),
+                )
+
+
+def _rows(workspace: Workspace, step: Step, entry: Entry) -> pl.DataFrame:
+    paths = list(workspace.files(step.name, entry.file).values())
+    return entry.ranked(pl.read_parquet(paths, glob=False, hive_partitioning=False))
+
+
+def _block(step: Step, entry: Entry, rows: pl.DataFrame | None, figures: list[Figure]) -> Block:
+    if rows is None:
+        return Block(entry.title, [entry.reading], figures)
+    if entry.axis and not figures:
+        drawing = (rows.head(_MOST_SAVED_ROWS), entry.labels, entry.columns[0], entry.axis)
+        figures = [Figure.drawn(_file_name(step), "", draw_estimates, *drawing)]
+    columns = [name for name in (*entry.labels, *entry.columns) if name in rows.columns]
+    return Block(entry.title, [entry.reading], figures, [_table(step, rows, columns)])
+
+
+def _table(step: Step, rows: pl.DataFrame, columns: list[str]) -> Table:
+    note = f"The whole table has {len(rows):,}." if len(rows) > _MOST_SAVED_ROWS else ""
+    return Table(_file_name(step), _plain(rows.head(_MOST_SAVED_ROWS)), columns, note=note)
+
+
+def _plain(rows: pl.DataFrame) -> pl.DataFrame:
+    """CSV holds no lists, and a report no times."""
+    return rows.select(
+        name for name, kind in rows.schema.items() if not (kind.is_nested() or kind.is_temporal())
+    )
+
+
+def _file_name(step: Step, *more: str) -> str:
+    return safe_key(".".join(filter(None, [(step.table or step.name).replace("/", "."), *more])))
+
+
+def _stored_figures(workspace: Workspace, step: Step) -> dict[Path, Figure]:
+    figures = {}
+    for key, stamp in workspace.stamps(step.name).items():
+        for suffix in stamp.sizes:
+            if suffix.endswith(".svg"):
+                path, part = (
+                    workspace.artifact(step, key).path(suffix),
+                    suffix.removesuffix(".svg").strip("./"),
+                )
+                figures[path] = Figure(f"{_file_name(step, key, part)}.svg", path.read_bytes())
+    return figures
+
+
+def _within_limits(figures: list[Figure]) -> list[Figure]:
+    """A figure for each of forty tissues would bury the rest."""
+    limited, size = [], 0
+    for at, figure in enumerate(figures):
+        size += len(figure.content)
+        limited.append(
+            replace(figure, is_on_page=not at or (at < _MOST_FIGURES and size < _MOST_FIGURE_BYTES))
+        )
+    return limited
