@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 from histo_assets.errors import HistoError
 
 STUDY_VARIABLE = "HISTO_STUDY"
+GPU_VARIABLE = "HISTO_POD_GPUS"
 
 
 def served_study() -> Path:
@@ -20,6 +21,11 @@ def served_study() -> Path:
 def cache_folder() -> Path:
     """Where converted models are kept between runs."""
     return Path(os.environ.get("HISTO_CACHE") or user_cache_path("histo-assets"))
+
+
+def was_given_gpu() -> bool:
+    """Whether this process is a step whose Kubernetes pod asked for a GPU."""
+    return os.environ.get(GPU_VARIABLE, "0") != "0"
 
 
 def child_environment(**variables: str) -> dict[str, str]:

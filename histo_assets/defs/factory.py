@@ -6,8 +6,7 @@ import dagster as dg
 
 from histo_assets.defs.assets import step_assets
 from histo_assets.defs.jobs import study_jobs
-from histo_assets.defs.kubernetes import executor
-from histo_assets.defs.resources import StudyResource
+from histo_assets.defs.kubernetes import GpuCheckedStudy, study_executor
 from histo_assets.defs.schedules import cohort_schedules
 from histo_assets.defs.sensors import study_sensors
 from histo_assets.steps.graph import study_steps
@@ -22,6 +21,6 @@ def build_definitions(folder: Path) -> dg.Definitions:
         jobs=study_jobs(steps),
         schedules=cohort_schedules(study, steps),
         sensors=study_sensors(steps),
-        resources={"study": StudyResource(folder=str(study.folder))},
-        executor=executor(study),
+        resources={"study": GpuCheckedStudy(folder=str(study.folder))},
+        executor=study_executor,
     )

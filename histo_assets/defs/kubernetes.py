@@ -1,21 +1,134 @@
-"""How a step runs on Kubernetes."""
+"""How steps run on Kubernetes. Under any other launcher, nothing here changes a run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
+from histo_assets.cluster_settings import NVIDIA_GPU, KubernetesSettings, Toleration
+from histo_assets.defs.resources import StudyResource
+from histo_assets.environment import GPU_VARIABLE, was_given_gpu
+from histo_assets.errors import HistoError
 from histo_assets.steps.step import Step
+from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
+
+_MODEL_TAG = "histo/runs_a_model"
+_RETRY_TAG = {"dagster/retry_on_asset_or_op_failure": "true"}
+
+_STEP_PODS = {
+    # The pool counts runs, so a run must not hold more than one step's GPUs.
+    "tag_concurrency_limits": [{"key": _MODEL_TAG, "limit": 1}],
+    "max_concurrent": 8,
+    # A step's Job goes when its run's pod does.
+    "enable_owner_references": True,
+    "step_k8s_config": {
+        # Models may run code that came with their weights.
+        "pod_spec_config": {"automount_service_account_token": False},
+        "job_spec_config": {"backoff_limit": 0},
+    },
+}
 
 
 def op_options(study: Study, step: Step) -> dict[str, Any]:
-    """Arguments for the step's `multi_asset`."""
+    """Arguments for the step's `multi_asset`. Unlike a job's tags, these also count in backfills."""
     if not step.runs_a_model:
         return {}
-    resources = {"limits": {"nvidia.com/gpu": study.kubernetes.gpus}}
-    return {"op_tags": {"dagster-k8s/config": {"container_config": {"resources": resources}}}}
+    return {"op_tags": {_MODEL_TAG: "true", "dagster-k8s/config": _model_pod(study.kubernetes)}}
 
 
-def executor(study: Study) -> dg.ExecutorDefinition:
+def _model_pod(settings: KubernetesSettings) -> dict[str, Any]:
+    # Threads are counted from the CPU limit. Without one, there would be a thread for each core of the node.
+    resources = {
+        "cpu": f"{settings.cpus:g}",
+        "memory": settings.memory,
+        "ephemeral-storage": settings.scratch,
+    }
+    tolerations = list(settings.tolerations)
+    if settings.gpus:
+        resources[settings.gpu_resource] = str(settings.gpus)
+        tolerations.append(Toleration(key=NVIDIA_GPU, operator="Exists", effect="NoSchedule"))
+    return {
+        "container_config": {
+            "resources": {"requests": resources, "limits": resources},
+            "env": [{"name": GPU_VARIABLE, "value": str(settings.gpus)}],
+            "volume_mounts": [{"name": "shm", "mount_path": "/dev/shm"}],
+        },
+        "pod_spec_config": {
+            "node_selector": settings.node_selector,
+            "tolerations": [toleration.model_dump() for toleration in tolerations],
+            "volumes": [
+                {"name": "shm", "empty_dir": {"medium": "Memory", "size_limit": settings.shared_memory}}
+            ],
+        }
+        | ({"runtime_class_name": settings.runtime_class} if settings.runtime_class else {}),
+    }
+
+
+class GpuCheckedStudy(StudyResource):
+    """The study, with the settings that one run may change."""
+
+    def workspace(self) -> Workspace:
+        """Fails before any slide is tried, so that none is blamed for the node's fault."""
+        from histo_assets.encoders.opening import has_cuda
+
+        workspace = super().workspace()
+        if was_given_gpu() and workspace.study.embedding.device != "cpu" and not has_cuda():
+            raise dg.Failure(
+                "This pod was given a GPU, but torch finds no CUDA. Check the node's driver, and that the "
+                "image is the CUDA one. To do without GPUs, set `gpus = 0` under [kubernetes] in study.toml.",
+                allow_retries=False,
+            )
+        return workspace
+
+
+@dg.executor(name="study", config_schema=dg.in_process_executor.config_schema)
+def study_executor(context: dg.InitExecutorContext) -> dg.Executor:
     # Steps spread over the cores by themselves, and a process for each would only add start-up time.
-    return dg.in_process_executor
+    in_process = _create(dg.in_process_executor, context)
+    # By name, since dagster-k8s is an extra.
+    if not type(context.instance.run_launcher).__module__.startswith("dagster_k8s"):
+        return in_process
+    if not context.job.get_definition().is_asset_job:
+        raise HistoError(
+            "This job does all its work in one process, so it cannot run on Kubernetes. "
+            "Materialise the assets, or switch on the sensor process_slides."
+        )
+    return _ClusterExecutor(context, in_process)
+
+
+class _ClusterExecutor(dg.Executor):
+    """A pod for each step if the run has a model step. Otherwise the run's own pod does it all.
+
+    A lost step pod is made good by retrying the run. A step's own retry would hang if its pod had been lost
+    while starting, since the next pod refuses to run without a record of the first attempt.
+    """
+
+    def __init__(self, context: dg.InitExecutorContext, in_process: dg.Executor) -> None:
+        self._context, self._in_process = context, in_process
+
+    @property
+    def retries(self) -> Any:
+        return self._in_process.retries
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        from dagster_k8s import k8s_job_executor
+
+        chosen = self._in_process
+        steps = map(execution_plan.get_step_by_key, execution_plan.step_keys_to_execute)
+        if any(_MODEL_TAG in step.tags for step in steps):
+            chosen = _create(k8s_job_executor, self._context, **_STEP_PODS)
+        for event in chosen.execute(plan_context, execution_plan):
+            # A slide's own fault ends in a Failure, and would only happen again.
+            if event.is_step_failure and not event.step_failure_data.user_failure_data:
+                self._context.instance.add_run_tags(plan_context.run_id, _RETRY_TAG)
+            yield event
+
+
+def _create(definition: dg.ExecutorDefinition, context: dg.InitExecutorContext, **config: Any) -> dg.Executor:
+    assert definition.executor_creation_fn
+    return definition.executor_creation_fn(
+        dg.InitExecutorContext(
+            context.job, definition, {**context.executor_config, **config}, context.instance
+        )
+    )

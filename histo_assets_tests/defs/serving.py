@@ -14,24 +14,32 @@ from histo_assets_tests.conftest import require
 from histo_assets_tests.support import HISTO
 
 
-def wait_for(condition, what, seconds=300):
+def wait_for(condition, what, seconds=300, every=1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(1)
+        time.sleep(every)
     return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
 def dagster_ui(study):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def is_up():
         assert server.poll() is None, "histo ui stopped"
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
+        return is_listening(port)
 
     server = subprocess.Popen([HISTO, "ui", study, "--port", str(port)], start_new_session=True)
     try:

@@ -1,0 +1,60 @@
+import subprocess
+import sys
+
+import pytest
+
+from histo_assets.cluster_settings import KubernetesSettings
+from histo_assets.defs.factory import build_definitions
+from histo_assets.demo.study import add_settings
+from histo_assets.errors import HistoError
+from histo_assets_tests.defs.test_definitions import slide_study
+
+
+def pods_by_asset(study):
+    return {
+        key.to_user_string(): (asset.op.tags["dagster-k8s/config"], asset.op.pool)
+        for asset in build_definitions(study).assets
+        for key in asset.keys
+        if "dagster-k8s/config" in asset.op.tags
+    }
+
+
+def test_features_text_fine_tuning_and_graphs_get_gpus_from_the_pool(tmp_path):
+    add_settings(slide_study(tmp_path), {"models": {"fine_tune": {}, "graph": {}, "text": {}}})
+    pods = pods_by_asset(tmp_path)
+    wanted = {"features", "text_terms", "text_features", "fine_tuned_encoder", "graph_network"}
+    assert {name.split("/")[0] for name in pods} == wanted
+    assert all('"nvidia.com/gpu": "1"' in pod and pool == "model" for pod, pool in pods.values())
+
+
+def test_a_cluster_without_gpus_is_asked_for_none(tmp_path):
+    add_settings(slide_study(tmp_path), {"kubernetes": {"gpus": 0}})
+    ((pod, _),) = pods_by_asset(tmp_path).values()
+    assert "nvidia" not in pod
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"memory": "16"}, "16Gi"),
+        ({"shared_memory": "64m"}, "16Gi"),
+        ({"gpu_resource": "memory"}, "gpu_resource"),
+        ({"tolerations": [{"value": "true"}]}, "needs a key"),
+        ({"tolerations": [{"key": "spot", "operator": "Exists", "value": "true"}]}, "no value"),
+    ],
+)
+def test_settings_that_kubernetes_would_refuse_or_misread(values, complaint):
+    with pytest.raises(HistoError, match=complaint):
+        KubernetesSettings.checked(values)
+
+
+def test_a_plain_install_needs_neither_extra(tmp_path):
+    script = """
+import pathlib, sys
+sys.modules.update(dagster_k8s=None, dagster_postgres=None, kubernetes=None)
+import dagster as dg
+from histo_assets.defs.factory import build_definitions
+defs = build_definitions(pathlib.Path(sys.argv[1]))
+dg.Definitions.validate_loadable(defs)
+"""
+    subprocess.run([sys.executable, "-c", script, slide_study(tmp_path)], check=True)
