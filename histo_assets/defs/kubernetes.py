@@ -1,6 +1,7 @@
 """How steps run on Kubernetes. Under any other launcher, nothing here changes a run."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -14,7 +15,6 @@ from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
 _MODEL_TAG = "histo/runs_a_model"
-_RETRY_TAG = {"dagster/retry_on_asset_or_op_failure": "true"}
 
 _STEP_PODS = {
     # The pool counts runs, so a run must not hold more than one step's GPUs.
@@ -82,18 +82,13 @@ class GpuCheckedStudy(StudyResource):
         return workspace
 
 
-@dg.executor(name="study", config_schema=dg.in_process_executor.config_schema)
+@dg.executor(name="study", config_schema=dg.in_process_executor.config_schema.as_field())
 def study_executor(context: dg.InitExecutorContext) -> dg.Executor:
     # Steps spread over the cores by themselves, and a process for each would only add start-up time.
     in_process = _create(dg.in_process_executor, context)
     # By name, since dagster-k8s is an extra.
     if not type(context.instance.run_launcher).__module__.startswith("dagster_k8s"):
         return in_process
-    if not context.job.get_definition().is_asset_job:
-        raise HistoError(
-            "This job does all its work in one process, so it cannot run on Kubernetes. "
-            "Materialise the assets, or switch on the sensor process_slides."
-        )
     return _ClusterExecutor(context, in_process)
 
 
@@ -114,6 +109,14 @@ class _ClusterExecutor(dg.Executor):
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         from dagster_k8s import k8s_job_executor
 
+        add_tags = partial(self._context.instance.add_run_tags, plan_context.run_id)
+        if not self._context.job.get_definition().is_asset_job:
+            # The runs that such a job starts would have no Job, and their models no GPU.
+            add_tags({"dagster/max_retries": "0"})
+            raise HistoError(
+                "The named jobs do all their work in one process, and are for one machine. "
+                "On Kubernetes, materialise the assets or switch on the sensor process_slides."
+            )
         chosen = self._in_process
         steps = map(execution_plan.get_step_by_key, execution_plan.step_keys_to_execute)
         if any(_MODEL_TAG in step.tags for step in steps):
@@ -121,7 +124,7 @@ class _ClusterExecutor(dg.Executor):
         for event in chosen.execute(plan_context, execution_plan):
             # A slide's own fault ends in a Failure, and would only happen again.
             if event.is_step_failure and not event.step_failure_data.user_failure_data:
-                self._context.instance.add_run_tags(plan_context.run_id, _RETRY_TAG)
+                add_tags({"dagster/retry_on_asset_or_op_failure": "true"})
             yield event
 
 

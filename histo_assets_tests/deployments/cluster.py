@@ -81,6 +81,20 @@ class Cluster:
         (result,) = answer["data"].values()
         return result
 
+    def launch(self, job, assets=None, partition=None):
+        """With `__ASSET_JOB`, as the asset graph's Materialize button does."""
+        selector = {"repositoryLocationName": "histo_assets", "repositoryName": "__repository__"}
+        tags = [{"key": "dagster/partition", "value": partition}] if partition else []
+        answer = self.ask(
+            """mutation($p: ExecutionParams!) {launchRun(executionParams: $p) {
+                __typename ... on LaunchRunSuccess {run {id}}}}""",
+            p={
+                "selector": selector | {"jobName": job, "assetSelection": assets},
+                "executionMetadata": {"tags": tags},
+            },
+        )
+        return answer["run"]["id"]
+
     def pods_of(self, run_id):
         """By step, with None for the run's own pod."""
         labelled = ((pod["metadata"]["labels"], pod) for pod in list(self.node.pods.values()))

@@ -138,28 +138,14 @@ def test_a_bad_slide_is_not_retried(backfill, cluster):
     assert failed.run_id not in [run.parent_run_id for run in runs]
 
 
-def launch(cluster, assets, slide):
-    """As the asset graph's Materialize button does."""
-    selector = {"repositoryLocationName": "histo_assets", "repositoryName": "__repository__"}
-    answer = cluster.ask(
-        """mutation($p: ExecutionParams!) {launchRun(executionParams: $p) {
-            __typename ... on LaunchRunSuccess {run {id}}}}""",
-        p={
-            "selector": selector | {"jobName": "__ASSET_JOB", "assetSelection": assets},
-            "executionMetadata": {"tags": [{"key": "dagster/partition", "value": slide}]},
-        },
-    )
-    return answer["run"]["id"]
-
-
 @pytest.fixture(scope="module")
 def cancelled(backfill, cluster, study):
     """Two runs for the pool's one slot, on a node without CUDA. The first is cancelled in the slot."""
     instance = cluster.instance
     add_settings(study, {"embedding": {"device": "auto"}})
     cluster.node.has_free_gpus = False
-    first = launch(cluster, STAGES[2:], "DEMO-001-0126")
-    second = launch(cluster, STAGES[1:], "DEMO-002-0126")
+    first = cluster.launch("__ASSET_JOB", STAGES[2:], "DEMO-001-0126")
+    second = cluster.launch("__ASSET_JOB", STAGES[1:], "DEMO-002-0126")
     cluster.wait_for(lambda: MODEL_STEP in cluster.pods_of(first), "the first run's step")
     status_meanwhile = instance.get_run_by_id(second).status
     cluster.ask("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=first)
@@ -208,3 +194,11 @@ def test_only_model_steps_get_gpus_and_the_rest_of_their_settings(cancelled, clu
             assert got == (0, None, set(), [])
         assert spec["securityContext"]["runAsUser"] == 1000
         assert not (step and any("projected" in volume for volume in spec["volumes"]))
+
+
+def test_a_named_job_says_what_to_use_instead(backfill, cluster):
+    run_id = cluster.launch("embed_slides")
+    cluster.wait_for(lambda: "dagster/will_retry" in cluster.instance.get_run_by_id(run_id).tags, "the run")
+    assert cluster.instance.get_run_by_id(run_id).tags["dagster/will_retry"] == "false"
+    (event,) = cluster.instance.all_logs(run_id, of_type=dg.DagsterEventType.RUN_FAILURE)
+    assert "process_slides" in event.dagster_event.job_failure_data.error.message

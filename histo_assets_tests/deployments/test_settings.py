@@ -5,8 +5,11 @@ import pytest
 
 from histo_assets.cluster_settings import KubernetesSettings
 from histo_assets.defs.factory import build_definitions
+from histo_assets.defs.instance import dagster_home
 from histo_assets.demo.study import add_settings
+from histo_assets.environment import child_environment
 from histo_assets.errors import HistoError
+from histo_assets.steps.graph import open_workspace
 from histo_assets_tests.defs.test_definitions import slide_study
 
 
@@ -48,13 +51,15 @@ def test_settings_that_kubernetes_would_refuse_or_misread(values, complaint):
         KubernetesSettings.checked(values)
 
 
-def test_a_plain_install_needs_neither_extra(tmp_path):
+def test_a_plain_install_runs_a_job_without_either_extra(tmp_path):
     script = """
-import pathlib, sys
+import runpy, sys
 sys.modules.update(dagster_k8s=None, dagster_postgres=None, kubernetes=None)
-import dagster as dg
-from histo_assets.defs.factory import build_definitions
-defs = build_definitions(pathlib.Path(sys.argv[1]))
-dg.Definitions.validate_loadable(defs)
+runpy.run_module("dagster", run_name="__main__")
 """
-    subprocess.run([sys.executable, "-c", script, slide_study(tmp_path)], check=True)
+    job = ["job", "execute", "--module-name", "histo_assets.definitions", "--job", "check_tables"]
+    variables = child_environment(
+        HISTO_STUDY=str(slide_study(tmp_path)), DAGSTER_HOME=str(dagster_home(tmp_path))
+    )
+    subprocess.run([sys.executable, "-c", script, *job], env=variables, check=True)
+    assert open_workspace(tmp_path).stamps("cohort")
