@@ -70,6 +70,8 @@ def run(
     print_metrics(workspace.read_table("clock"))
     if workspace.stamps("results"):
         typer.echo(f"\nMetrics, age gaps and clocks are in {workspace.study.folder / 'results'}.")
+    if report := workspace.files("report", ".html"):
+        typer.echo(f"The report is {report['']}.")
     exit_on_failures({f"{o.step.name} {o.key}".strip(): o.stamp.error for o in summary.failed})
 
 

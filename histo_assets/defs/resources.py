@@ -16,7 +16,8 @@ _AS_IN_STUDY = "study"
 class StudyResource(dg.ConfigurableResource):
     """Settings of this run. Whatever changes the meaning of a result is in study.toml."""
 
-    folder: str
+    # Not config: a browser keeps its Launchpad, and would aim the next study's runs at this one.
+    folder: dg.ResourceDependency[str]
     device: Literal["study", "auto", "cpu", "cuda"] = Field(
         default="study", description="Where models run. `study` follows study.toml."
     )

@@ -189,12 +189,13 @@ class _Runner:
             sizes[step.name] = min(max(fitting, step.batch_size), _MAX_KEYS_A_RUN)
 
     def _launch(self, batch: Batch, keys: list[str]) -> None:
+        names = [step.name for step in batch.steps]
         result = dg.materialize(
             self._assets(),
-            selection=[asset_key(step.name) for step in batch.steps],
+            selection=list(map(asset_key, names)),
             instance=self._instance,
             resources={"study": self._study},
-            tags=range_tags(keys) | COMMAND_LINE_TAG,
+            tags=range_tags(keys) | COMMAND_LINE_TAG | {"histo/assets": first_few(names, 3)},
             run_config=_QUIET,
             raise_on_error=False,
         )

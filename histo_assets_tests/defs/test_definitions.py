@@ -20,10 +20,10 @@ def slide_study(folder):
 
 
 def tick(defs, name, instance, study, cursor=None):
-    context = dg.build_sensor_context(
+    with dg.build_sensor_context(
         instance, cursor, definitions=defs, resources={"study": StudyResource(folder=str(study))}
-    )
-    return defs.resolve_sensor_def(name).evaluate_tick(context)
+    ) as context:
+        return defs.resolve_sensor_def(name).evaluate_tick(context)
 
 
 def test_the_asset_graph(tmp_path):

@@ -90,7 +90,7 @@ def test_recomputing_clocks_leaves_the_slides_alone(study):
     assert workspace.state(workspace.steps["results"]) is State.FRESH
 
 
-@pytest.mark.parametrize("settings", [{"device": "gpu"}, {"recompute": "yes"}])
+@pytest.mark.parametrize("settings", [{"device": "gpu"}, {"recompute": "yes"}, {"folder": "elsewhere"}])
 def test_the_launchpad_refuses_other_settings(embedded, settings):
     with pytest.raises(dg.DagsterInvalidConfigError):
         launch(embedded[0], "check_tables", **settings)

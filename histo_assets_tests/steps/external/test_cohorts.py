@@ -167,8 +167,8 @@ def test_the_daemon_scores_a_new_slide_once_and_lets_a_half_copied_one_wait(stud
         schedule = definitions.resolve_schedule_def("score_st_mary_s")
 
         def tick():
-            context = dg.build_schedule_context(instance, resources=definitions.resources)
-            return [slide_range(request) for request in schedule.evaluate_tick(context).run_requests]
+            with dg.build_schedule_context(instance, resources=definitions.resources) as context:
+                return [slide_range(request) for request in schedule.evaluate_tick(context).run_requests]
 
         assert tick() == []
         (study / "incoming" / "b.svs").write_bytes(whole)
