@@ -12,7 +12,7 @@ from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.plan import DemoPlan, plan_demo
 from histo_assets.environment import usable_cores
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, import_extra
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets.steps.creation import create_study
 from histo_assets.store.atomic import write_text
@@ -28,6 +28,9 @@ def make_demo(folder: Path, *, full: bool = False) -> None:
     plan = plan_demo(folder)
     if not (plan.inputs / _MARKER).exists() and folder.exists() and any(folder.iterdir()):
         raise HistoError(f"{folder} is not empty and is not a demo. Name a new folder.")
+    if full:
+        # Now, and not after minutes of other work.
+        import_extra("torch_geometric", "graph")
     if not (folder / STUDY_FILE).exists():
         write_slide_study(plan)
     if full and not (plan.inputs / _FULL_MARKER).exists():
