@@ -34,7 +34,7 @@ _INTENTS = (
     _Intent(
         "check_tables",
         "Reads and checks the metadata and phenotypes. Opens no slide.",
-        lambda step: step.name == "cohort",
+        lambda step: step.name in ("tissues", "donor_sources"),
     ),
     _Intent(
         "tile_slides",
@@ -50,8 +50,8 @@ _INTENTS = (
     ),
     _Intent(
         "fit_clocks",
-        "Fits clocks and writes age gaps, from the slides that are embedded so far.",
-        lambda step: step.name in ("age_gaps", "results"),
+        "Fits clocks and writes age gaps and the report, from the slides that are embedded so far.",
+        lambda step: step.name in ("age_gaps", "slide_qc", "results", "report"),
     ),
     _Intent(
         "run_analyses",

@@ -26,6 +26,7 @@ WITHOUT_DONOR_VALUES = frozenset(
         "gene_set_enrichment",
         "methylation_agreement",
         "methylation_outcomes",
+        "report",
         "signature_effects",
         "slide_mask",
         "slide_tiles",
@@ -39,6 +40,8 @@ WITHOUT_DONOR_VALUES = frozenset(
 MAX_BYTES = 500_000
 """Of all the pictures of one asset in one run."""
 
+# The report has every figure, donors' points among them.
+_ONLY = {"report": "_files/accuracy.svg"}
 _OF_SLIDES = (".jpg", ".png")
 _SLIDE_PX = 640
 
@@ -54,6 +57,8 @@ class Pictures:
         found: dict[str, dg.MetadataValue] = {}
         artifact = self._workspace.artifact(outcome.step, outcome.key)
         for suffix in outcome.stamp.sizes:
+            if suffix != _ONLY.get(outcome.step.name, suffix):
+                continue
             if suffix.endswith(_OF_SLIDES):
                 self._first_slide = self._first_slide or outcome.key
                 if outcome.key != self._first_slide:

@@ -80,10 +80,11 @@ def test_only_the_first_slide_of_a_run_has_its_picture(embedded):
 
 
 def test_recomputing_clocks_leaves_the_slides_alone(study):
-    build_all(study, "results,age_gaps", check=False)
+    build_all(study, "clock", check=False)
     assert launch(study, "fit_clocks", recompute=True).success
     assert logged(study, "clock")["lung"]["recomputed"].value
     assert logged(study, "results")[None]["accuracy"].records[0].data["n_slides"] == 11
+    assert [label for label in logged(study, "report")[None] if "picture" in label] == ["picture accuracy"]
     with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
         assert len(instance.fetch_materializations(dg.AssetKey("slide_tiles"), 100).records) == 11
     workspace = open_workspace(study)
@@ -158,6 +159,6 @@ def test_a_job_from_the_launchpad_and_the_pages_in_a_browser(study):
             run_id = instance.get_runs(dg.RunsFilter(job_name="check_tables"))[0].run_id
             wait_for(lambda: instance.get_run_by_id(run_id).is_finished, "the job")
             assert instance.get_run_by_id(run_id).is_success
-            assert len(instance.fetch_materializations(dg.AssetKey("cohort"), 9).records) == 2
-    assert logged(study, "cohort")[None]["recomputed"].value
+            assert len(instance.fetch_materializations(dg.AssetKey("donors"), 9).records) == 2
+    assert logged(study, "donors")[None]["recomputed"].value
     assert not alerts
