@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import NormalDist
 
-import h5py
 import numpy as np
 import polars as pl
 
@@ -27,7 +26,7 @@ from histo_assets.encoders.tile_features import (
     stack_embeddings,
 )
 from histo_assets.recipe import Device, Precision, Recipe
-from histo_assets.reports.age_maps import AgeMap, draw_age_map, write_age_geojson
+from histo_assets.reports.age_maps import AgeMap, draw_age_map, read_age_map, write_age_geojson
 from histo_assets.slides.base import Slide
 from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.sampling import CONFIDENCE, sample_until, sampling_error, subset
@@ -35,7 +34,6 @@ from histo_assets.slides.stream import stream_tiles
 from histo_assets.slides.thumbnail import Thumbnail, read_thumbnail
 from histo_assets.slides.tiles import Tiles, place_tiles
 
-_ROWS_AT_ONCE = 1024
 _EXAMPLE_PX = 224
 _TO_COVERAGE = NormalDist().inv_cdf((1 + COVERAGE) / 2) / NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
@@ -143,10 +141,4 @@ class TiledSlide:
         draw_age_map(age_map, self.thumbnail, pictures, title, path_for(".ages.png"))
 
     def _age_map(self, clock: Clock) -> AgeMap:
-        with h5py.File(self.tile_file, locking=False) as file:
-            features, cells = file["features"], np.rint(file["coords"][:] / self.tiles.pitch).astype(np.int64)
-            ages = [
-                tile_ages(clock, features[start : start + _ROWS_AT_ONCE], self.row)
-                for start in range(0, len(cells), _ROWS_AT_ONCE)
-            ]
-        return AgeMap(replace(self.tiles, cells=cells), np.concatenate(ages))
+        return read_age_map(clock, self.tile_file, self.tiles, self.row)

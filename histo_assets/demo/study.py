@@ -15,18 +15,19 @@ from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError, import_extra
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets.steps.creation import create_study
+from histo_assets.steps.report.composing import SYNTHETIC_MARKER
 from histo_assets.store.atomic import write_text
 from histo_assets.study import STUDY_FILE
 
 _ENCODER = "resnet18"
 _SIDE_PX = 1200
-_MARKER, _FULL_MARKER = "SYNTHETIC.txt", ".full"
+_FULL_MARKER = ".full"
 
 
 def make_demo(folder: Path, *, full: bool = False) -> None:
     """An existing demo keeps any changes made to it."""
     plan = plan_demo(folder)
-    if not (plan.inputs / _MARKER).exists() and folder.exists() and any(folder.iterdir()):
+    if not (plan.inputs / SYNTHETIC_MARKER).exists() and folder.exists() and any(folder.iterdir()):
         raise HistoError(f"{folder} is not empty and is not a demo. Name a new folder.")
     if full:
         # Now, and not after minutes of other work.
@@ -42,7 +43,7 @@ def make_demo(folder: Path, *, full: bool = False) -> None:
 def write_slide_study(plan: DemoPlan) -> None:
     inputs, slides = plan.inputs, plan.slides
     (inputs / "slides").mkdir(parents=True, exist_ok=True)
-    (inputs / _MARKER).write_text("All of this is synthetic. truth.csv holds what was planted.\n")
+    (inputs / SYNTHETIC_MARKER).write_text("All of this is synthetic. truth.csv holds what was planted.\n")
 
     def write_slide(row: dict, rng: np.random.Generator) -> None:
         picture = paint_slide(TISSUES[row["tissue"]], row["apparent_age"], _SIDE_PX, rng)

@@ -30,6 +30,8 @@ from histo_assets_tests.support import build_all
 ARCHIVES = Path(__file__).with_name("releases")
 CLOCK, FEATURES = "results/clocks/lung.clock", "artifacts/slide_features/resnet18.h5ad"
 QUERY = "SELECT slide_id, sex, age, gap_adj FROM slide_ages ORDER BY slide_id"
+# The brackets choose the asset and not its group: the report is large, and each release writes it anew.
+SELECTION = "age_gaps,slide_qc,marts,blood,[r]esults,warehouse"
 AGES = np.linspace(22, 69, 20).round()
 
 
@@ -94,7 +96,7 @@ def make_study(study):
         "blood": {"min_donors": len(AGES), "permutations": 20},
     }
     add_settings(study, settings)
-    build_all(study, "results,age_gaps,slide_qc,marts,blood,warehouse")
+    build_all(study, SELECTION)
     record = {"step_versions": step_versions(study), "answers": answers(study)}
     record["whole_slide_age"] = whole_slide_age(study)
     workspace = open_workspace(study)
