@@ -12,7 +12,7 @@ def steady_library_sizes(counts: np.ndarray) -> np.ndarray:
     With too few genes for a median, the totals are all there is.
     """
     totals = np.maximum(counts.sum(axis=1, dtype=np.float64), 1)
-    well_read = counts[:, np.median(counts, axis=0) >= _MIN_COUNT]
+    well_read = counts.compress((counts >= _MIN_COUNT).mean(axis=0) >= 0.5, axis=1)
     if well_read.shape[1] < _MIN_GENES:
         return totals
     ratios = np.log(np.maximum(well_read, 0.5, dtype=np.float32))
