@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SIGNIFICANT_Q = 0.05
 ROW_INCHES = 0.17
-_COLUMNS_WITH_NUMBERS = 5
+_COLUMNS_WITH_NUMBERS, _MIN_BIN_DONORS = 5, 10
 FOREST_KEY = "Bars: 95% intervals. Filled points: q < 0.05."
 HEATMAP_KEY = "Dots: q < 0.05. Grey: not tested."
 
@@ -138,13 +138,18 @@ def heatmap_size(effects: pl.DataFrame, row: str, column: str = "tissue") -> tup
 
 
 def binned_means(axes: "Axes", rows: pl.DataFrame, x: str, y: str, edges: np.ndarray) -> None:
-    """Donors' mean `y` in each bin of `x`, at the bin's median, with 95% intervals."""
+    """Donors' mean `y` in each bin of `x`, at the bin's median, with 95% intervals.
+
+    A bin of a few donors is left out, as it could give away one donor's protected values.
+    """
     bins = rows.with_columns(bin=np.digitize(rows[x].to_numpy(), edges))
     donors = bins.group_by("bin", "donor_id", maintain_order=True).agg(pl.col(x, y).mean())
-    means = donors.group_by("bin").agg(
-        pl.col(x).median(), pl.col(y).mean(), margin=1.96 * pl.col(y).std() / pl.len().sqrt()
+    means = (
+        donors.filter(pl.len().over("bin") >= _MIN_BIN_DONORS)
+        .group_by("bin")
+        .agg(pl.col(x).median(), pl.col(y).mean(), margin=1.96 * pl.col(y).std() / pl.len().sqrt())
     )
-    axes.errorbar(*means.sort("bin").drop("bin").fill_null(0).to_numpy().T, marker="o", markersize=3)
+    axes.errorbar(*means.sort("bin").drop("bin").to_numpy().T, marker="o", markersize=3)
 
 
 def quintile_edges(values: pl.Series) -> np.ndarray:

@@ -98,7 +98,6 @@ def draw_slide_map(path: Path, slides: pl.DataFrame) -> None:
 def _scatter(
     axes: "Axes", points: pl.DataFrame, space: str, colour: str, title: str, *, has_key: bool = True
 ) -> None:
-    from matplotlib.patheffects import withStroke
     from matplotlib.ticker import MaxNLocator
 
     style: dict = {"s": min(16, max(1.5, 4000 / len(points))), "linewidths": 0, "rasterized": True}
@@ -120,8 +119,8 @@ def _scatter(
         places = own[f"{space}_1", f"{space}_2"].to_numpy()
         # On a member, as the middle of two clusters may be in neither.
         middle = places[np.abs(places - np.median(places, axis=0)).sum(axis=1).argmin()]
-        halo = [withStroke(linewidth=1.5, foreground="white")]
-        axes.annotate(number, middle, (2, 2), textcoords="offset points", size=6, path_effects=halo)
+        plate = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0}
+        axes.annotate(number.strip(), tuple(middle), (3, 3), textcoords="offset points", size=7, bbox=plate)
     # In turns, or the last group drawn would hide the others.
     for turn, (at, own) in product(range(_TURNS), enumerate(groups)):
         look: dict = {

@@ -1,3 +1,5 @@
+"""Every test that draws a map is here, so that only one worker compiles UMAP."""
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,7 +10,10 @@ from sklearn.neighbors import NearestNeighbors
 
 from histo_assets.analyses.across_tissues import outlying_donors
 from histo_assets.analyses.maps import component_correlations, map_slides, neighbour_graph
+from histo_assets.demo.study import add_settings
+from histo_assets.steps.graph import open_workspace
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.support import build_all, feature_study
 
 
 def nearest(points, k=1):
@@ -16,7 +21,6 @@ def nearest(points, k=1):
 
 
 def test_maps_agree_with_scikit_learn_and_group_only_what_is_alike():
-    """One test, as each process that draws a map first compiles UMAP."""
     rng = np.random.default_rng(0)
     # Past the size at which scanpy would change its search.
     many = rng.normal(size=(8200, 4)) * [4, 3, 2, 1]
@@ -40,6 +44,18 @@ def test_maps_agree_with_scikit_learn_and_group_only_what_is_alike():
     dominant = outliers["dominant_tissue"].to_numpy()
     assert len(outliers) == 60
     assert (dominant[nearest(outliers["umap_1", "umap_2"].to_numpy())[:, 0]] == dominant).all()
+
+
+def test_umap_keeps_like_slides_together(tmp_path):
+    folder = feature_study(tmp_path / "study").folder
+    add_settings(folder, {"analysis": {"umap": True, "min_slides": 50, "outlier_sd": 1.5}})
+    build_all(folder, "slide_map,outlying_donors")
+    workspace = open_workspace(folder)
+    slides = workspace.read_table("slide_map").join(workspace.read_table("slides"), on="slide_id")
+    places, age = slides["umap_1", "umap_2"].to_numpy(), slides["age"].to_numpy()
+    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]
+    assert np.corrcoef(age, age[nearest])[0, 1] > 0.7
+    assert workspace.read_table("outlying_donors")["umap_1"].count() >= 5
 
 
 def test_components_follow_only_the_planted_variable_and_agree_with_scipy():

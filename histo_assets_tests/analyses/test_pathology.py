@@ -2,10 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 
 from histo_assets.analyses.gap_tables import systemic_gaps
 from histo_assets.analyses.pathology import burden_effects, pathology_effects
 from histo_assets.analyses.telomeres import telomere_effects
+from histo_assets.reports.effects import binned_means
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 
 
@@ -89,6 +91,16 @@ def test_telomeres_shorten_with_the_gap_only_where_planted():
     fit = smf.ols("telomere_z ~ gap_adj + age + sex", lengths[:200].to_pandas()).fit()
     assert effects["low_sd", "high_sd"].row(0) == pytest.approx(tuple(fit.conf_int().loc["gap_adj"]))
     assert telomere_effects(gaps, lengths, min_donors=201).is_empty()
+
+
+@pytest.mark.parametrize(("edges", "points"), [([25], [[12, 12]]), (range(30), [])])
+def test_a_figure_shows_no_bin_of_a_few_donors(edges, points):
+    rows, axes = (
+        gaps_table(30, np.random.default_rng(6)).with_columns(gap_adj=np.arange(30.0)),
+        Figure().subplots(),
+    )
+    binned_means(axes, rows.with_columns(value="gap_adj"), "value", "gap_adj", np.array(edges))
+    assert axes.lines[0].get_xydata().tolist() == points
 
 
 def test_the_systemic_gap_weighs_tissues_equally():

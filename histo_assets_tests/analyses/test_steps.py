@@ -109,17 +109,6 @@ def test_a_small_study_has_no_analyses_and_is_told_why(tmp_path):
     assert any("analysis.min_slides" in line for line in switched_off(workspace.study))
 
 
-def test_umap_keeps_like_slides_together(copy):
-    add_settings(copy, {"analysis": {"umap": True}})
-    build_all(copy, "slide_map,outlying_donors")
-    workspace = open_workspace(copy)
-    slides = workspace.read_table("slide_map").join(workspace.read_table("slides"), on="slide_id")
-    places, age = slides["umap_1", "umap_2"].to_numpy(), slides["age"].to_numpy()
-    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]
-    assert np.corrcoef(age, age[nearest])[0, 1] > 0.7
-    assert workspace.read_table("outlying_donors")["umap_1"].count() >= 5
-
-
 def test_gtex_calcified_arteries_and_atrophic_muscle_look_older(shared_data, tmp_path):
     features = shared_data / "features/hisnuc_nuclear_features.csv"
     create_study(tmp_path, shared_data / "gtex/GTEx Portal.csv", None, features, [])
