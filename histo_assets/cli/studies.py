@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from histo_assets.cli.output import exit_on_failures, print_lines, print_metrics, print_table
+from histo_assets.errors import HistoError
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 
@@ -112,7 +113,24 @@ def sql(
     table = warehouse.query(study / warehouse.FILE_NAME, query)
     if csv:
         typer.echo(to_csv(table), nl=False)
-        return
-    print_table(table, _MAX_ROWS_SHOWN)
-    if len(table) > _MAX_ROWS_SHOWN:
-        typer.echo(f"{len(table):,} rows; --csv prints them all.")
+    else:
+        print_table(table, _MAX_ROWS_SHOWN)
+        if len(table) > _MAX_ROWS_SHOWN:
+            typer.echo(f"{len(table):,} rows; --csv prints them all.")
+    # After the answer, since a look at a large study takes seconds.
+    if caveat := _warehouse_caveat(study):
+        typer.echo(caveat, err=True)
+
+
+def _warehouse_caveat(folder: Path) -> str | None:
+    from histo_assets.steps.graph import open_workspace
+    from histo_assets.steps.workspace import State
+
+    try:
+        workspace = open_workspace(folder)
+        # A study that was copied here has slides that were never hashed, and that could take hours.
+        workspace.inputs.may_read_slides = False
+        is_fresh = workspace.state(workspace.steps["warehouse"]) is State.FRESH
+    except (HistoError, OSError) as error:
+        return f"Could not tell whether these tables are up to date: {error}"
+    return None if is_fresh else "These tables may be out of date: the study has changed since `histo run`."

@@ -1,12 +1,13 @@
 """Steps as assets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
 import dagster as dg
 
 from histo_assets.defs.columns import table_schema
 from histo_assets.defs.descriptions import describe, whereabouts
+from histo_assets.defs.freshness import freshness_result, freshness_spec
 from histo_assets.defs.kubernetes import op_options
 from histo_assets.defs.metadata import check_results, outcome_metadata
 from histo_assets.defs.partitions import partitions_of
@@ -15,6 +16,7 @@ from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import first_few
 from histo_assets.steps.batches import build_batch
 from histo_assets.steps.building import Outcome
+from histo_assets.steps.slide_features import TISSUE
 from histo_assets.steps.step import STUDY, WHOLE, Step
 from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
@@ -41,31 +43,24 @@ def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition
 
     @dg.multi_asset(
         name=name,
-        specs=[_spec(step, is_optional=len(steps) > 1) for step in steps],
-        check_specs=[
-            dg.AssetCheckSpec(check.name, asset=asset_key(step.name), description=check.description)
-            for step in steps
-            for check in step.checks
-        ],
-        can_subset=len(steps) > 1,
+        specs=[_spec(step) for step in steps],
+        check_specs=[spec for step in steps for spec in _check_specs(step)],
+        can_subset=True,
         backfill_policy=None if first.scope is STUDY else dg.BackfillPolicy.multi_run(first.batch_size),
         pool=MODEL_POOL if first.runs_a_model else None,
         **op_options(settings, first),
     )
     def compute(context: dg.AssetExecutionContext, study: StudyResource) -> Iterator:
         workspace = study.workspace()
-        selected = [workspace.steps[key.to_user_string()] for key in sorted(context.selected_asset_keys)]
-        outcomes: list[Outcome] = []
-        keys = [WHOLE] if first.scope is STUDY else context.partition_keys
-        for done in build_batch(workspace, selected, keys, force=study.recompute):
-            outcomes += done
-            on_partition_done.get()(done)
-        yield from _report(context, workspace, outcomes)
+        if context.selected_asset_keys:
+            yield from _materialise(context, workspace, force=study.recompute)
+        else:
+            yield from _check_alone(context, workspace)
 
     return compute
 
 
-def _spec(step: Step, *, is_optional: bool) -> dg.AssetSpec:
+def _spec(step: Step) -> dg.AssetSpec:
     columns = {"dagster/column_schema": table_schema(step.schema)} if step.schema else {}
     return dg.AssetSpec(
         asset_key(step.name),
@@ -75,29 +70,63 @@ def _spec(step: Step, *, is_optional: bool) -> dg.AssetSpec:
         code_version=str(step.version),
         partitions_def=partitions_of(step.scope),
         kinds=set(step.kinds),
-        skippable=is_optional,
+        skippable=True,
         metadata=whereabouts(step) | columns,
     )
 
 
-def _report(context: dg.AssetExecutionContext, workspace: Workspace, outcomes: list[Outcome]) -> Iterator:
-    """A normal result marks every partition of the run as done, so after a failure each reports alone."""
+def _check_specs(step: Step) -> list[dg.AssetCheckSpec]:
+    key = asset_key(step.name)
+    own = (dg.AssetCheckSpec(check.name, asset=key, description=check.description) for check in step.checks)
+    return [*own, freshness_spec(step)]
+
+
+def _materialise(context: dg.AssetExecutionContext, workspace: Workspace, *, force: bool) -> Iterator:
+    """A result marks every partition of the run as done, so after a failure each reports alone.
+
+    Slides do so anyway, as each ends. Metadata for a result costs a listing of all partitions for each one,
+    and a result is needed only to let the next step of the same run start.
+    """
+    steps = [workspace.steps[key.to_user_string()] for key in sorted(context.selected_asset_keys)]
+    keys = [WHOLE] if steps[0].scope is STUDY else context.partition_keys
+    is_live = steps[0].scope not in (STUDY, TISSUE) and len(context.job_def.nodes) == 1
+    pictures, outcomes = Pictures(workspace), []
+
+    def metadata(outcome: Outcome) -> dict:
+        return outcome_metadata(workspace, outcome) | pictures.of(outcome)
+
+    def event(outcome: Outcome) -> dg.AssetObservation | dg.AssetMaterialization:
+        kind = dg.AssetObservation if outcome.stamp.error else dg.AssetMaterialization
+        return kind(asset_key(outcome.step.name), partition=outcome.key or None, metadata=metadata(outcome))
+
+    for done in build_batch(workspace, steps, keys, force=force):
+        outcomes += done
+        on_partition_done.get()(done)
+        yield from map(event, done if is_live else ())
     failed = [outcome for outcome in outcomes if outcome.stamp.error]
-    pictures = Pictures(workspace)
-    for outcome in outcomes:
-        key = asset_key(outcome.step.name)
-        metadata = outcome_metadata(workspace, outcome) | pictures.of(outcome)
-        if failed:
-            event = dg.AssetObservation if outcome.stamp.error else dg.AssetMaterialization
-            context.log_event(event(key, partition=outcome.key or None, metadata=metadata))
-        else:
-            context.add_asset_metadata(metadata, asset_key=key, partition_key=outcome.key or None)
-    for key in () if failed else context.selected_asset_keys:
-        yield dg.MaterializeResult(asset_key=key)
-    for outcome in outcomes:
-        yield from check_results(outcome)
+    if failed and not is_live:
+        yield from map(event, outcomes)
+    elif not is_live:
+        for outcome in outcomes:
+            context.add_asset_metadata(metadata(outcome), asset_key(outcome.step.name), outcome.key or None)
+        yield from (dg.MaterializeResult(asset_key=key) for key in context.selected_asset_keys)
+    yield from _selected(context, (result for o in outcomes for result in check_results(o.step, o.stamp)))
     if failed:
         reasons = [f"{outcome.key or outcome.step.name} ({outcome.stamp.error})" for outcome in failed]
         raise dg.Failure(
             f"{len(failed)} of {len(outcomes)} failed: {first_few(reasons)}", allow_retries=False
         )
+
+
+def _check_alone(context: dg.AssetExecutionContext, workspace: Workspace) -> Iterator[dg.AssetCheckResult]:
+    for name in {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}:
+        step = workspace.steps[name]
+        stored = check_results(step, stamp) if step.checks and (stamp := workspace.stamp(step)) else []
+        yield from _selected(context, [*stored, freshness_result(workspace, step)])
+
+
+def _selected(
+    context: dg.AssetExecutionContext, results: Iterable[dg.AssetCheckResult]
+) -> Iterator[dg.AssetCheckResult]:
+    wanted = {(key.asset_key, key.name) for key in context.selected_asset_check_keys}
+    return (result for result in results if (result.asset_key, result.check_name) in wanted)

@@ -1,10 +1,13 @@
 """The Dagster instance inside a study folder."""
 
+import shutil
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from filelock import FileLock
 
+from histo_assets.defs.event_log import HeldEventLog
 from histo_assets.store.atomic import write_text
 
 COMMAND_LINE_TAG = {"histo/launched_by": "histo run"}
@@ -43,9 +46,38 @@ retention:
 
 def dagster_home(study_folder: Path) -> Path:
     home = study_folder / ".dagster"
+    if not home.exists():
+        _create(home)
     if not (home / "dagster.yaml").exists():
         write_text(home / "dagster.yaml", _SETTINGS)
     return home
+
+
+def open_instance(study_folder: Path) -> dg.DagsterInstance:
+    return _instance(dagster_home(study_folder))
+
+
+def _instance(home: Path) -> dg.DagsterInstance:
+    settings = yaml.safe_load((home / "dagster.yaml").read_bytes()) or {}
+    if {"storage", "event_log_storage"} & settings.keys():
+        return dg.DagsterInstance.from_config(str(home))
+    log = {
+        "module": HeldEventLog.__module__,
+        "class": HeldEventLog.__name__,
+        "config": {"base_dir": str(home / "history" / "runs")},
+    }
+    return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": log})
+
+
+def _create(home: Path) -> None:
+    """Made aside, since Dagster never completes databases that a kill left half made."""
+    draft = home.with_name(".dagster-draft")
+    with FileLock(home.with_name(".dagster.lock")):
+        if not home.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            write_text(draft / "dagster.yaml", _SETTINGS)
+            _instance(draft).dispose()
+            draft.rename(home)
 
 
 def command_line_lock(study_folder: Path) -> FileLock:

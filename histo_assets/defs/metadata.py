@@ -8,7 +8,9 @@ import polars as pl
 
 from histo_assets.defs.columns import table_schema
 from histo_assets.steps.building import Outcome
+from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import Workspace
+from histo_assets.store.artifacts import Stamp
 
 _ACCURACY = ("tissue", "n_slides", "mae_years", "baseline_mae_years", "r2", "permutation_p", "age_kind")
 
@@ -40,17 +42,17 @@ def _table(table: pl.DataFrame) -> dg.MetadataValue:
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], table_schema(table.schema))
 
 
-def check_results(outcome: Outcome) -> list[dg.AssetCheckResult]:
+def check_results(step: Step, stamp: Stamp) -> list[dg.AssetCheckResult]:
     """Only counts are reported, since the offending rows may be protected."""
-    offenders = outcome.stamp.facts.get("checks", {})
+    offenders = stamp.facts.get("checks", {})
     return [
         dg.AssetCheckResult(
-            asset_key=dg.AssetKey.from_user_string(outcome.step.name),
+            asset_key=dg.AssetKey.from_user_string(step.name),
             check_name=check.name,
             passed=not offenders[check.name],
             severity=dg.AssetCheckSeverity.ERROR if check.is_blocking else dg.AssetCheckSeverity.WARN,
             metadata={"offending_rows": offenders[check.name]},
         )
-        for check in outcome.step.checks
+        for check in step.checks
         if check.name in offenders
     ]

@@ -12,7 +12,8 @@ import dagster as dg
 from tqdm import tqdm
 
 from histo_assets.defs.assets import asset_key, on_partition_done, step_assets
-from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, dagster_home, fail_killed_runs
+from histo_assets.defs.freshness import freshness_key
+from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, fail_killed_runs, open_instance
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import HistoError, first_few
@@ -28,7 +29,7 @@ from histo_assets.steps.workspace import State, Workspace
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
-# A run has a fixed cost, and shows its slides in the UI only once it ends. So quick work gets longer runs.
+# Each run has a fixed cost, so quick work gets longer runs.
 _SECONDS_A_RUN, _MAX_KEYS_A_RUN = 60, 1000
 
 
@@ -47,7 +48,7 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
     with plain_errors(workspace.study):
         # First, since on a full disk that makes room for Dagster to start.
         remove_abandoned_drafts(workspace)
-        with dg.DagsterInstance.from_config(str(dagster_home(workspace.study.folder))) as instance:
+        with open_instance(workspace.study.folder) as instance:
             return run_steps(instance, StudyResource(folder=str(workspace.study.folder)), names)
 
 
@@ -192,7 +193,8 @@ class _Runner:
         names = [step.name for step in batch.steps]
         result = dg.materialize(
             self._assets(),
-            selection=list(map(asset_key, names)),
+            selection=dg.AssetSelection.assets(*map(asset_key, names))
+            - dg.AssetSelection.checks(*map(freshness_key, batch.steps)),
             instance=self._instance,
             resources={"study": self._study},
             tags=range_tags(keys) | COMMAND_LINE_TAG | {"histo/assets": first_few(names, 3)},

@@ -13,10 +13,11 @@ import dagster as dg
 from filelock import Timeout
 
 from histo_assets.defs.assets import asset_key
+from histo_assets.defs.freshness import flag_stale
 from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_killed_runs
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
-from histo_assets.defs.ticks import Cursor, looking, read_cursor
+from histo_assets.defs.ticks import RESTING, Cursor, looking, read_cursor
 from histo_assets.steps.outdated import set_aside_outdated
 from histo_assets.steps.planning import Batch, next_batches
 from histo_assets.steps.slides import SLIDE
@@ -26,8 +27,6 @@ from histo_assets.store.digests import digest
 
 # For each tick, to stay far from the sensor's time-out.
 _MAX_NEW_PARTITIONS, _MAX_RUNS, _MAX_ADDRESSES_ASKED = 5_000, 25, 16
-
-_RESTING = "The study was looked at a moment ago."
 
 _PartitionRequests = list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]
 
@@ -41,14 +40,14 @@ def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
         dg.DefaultSensorStatus.RUNNING,
     )
     if not per_slide:
-        return [results]
+        return [results, flag_stale]
     slides = _refresh_sensor(
         "process_slides",
         "Masks, tiles and embeds new or changed slides. Off at first, since that can be days of work.",
         per_slide,
         dg.DefaultSensorStatus.STOPPED,
     )
-    return [register_slides, results, slides]
+    return [register_slides, results, slides, flag_stale]
 
 
 @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -57,7 +56,7 @@ def register_slides(
 ) -> dg.SensorResult | dg.SkipReason:
     """Gives each slide file a partition, and removes the partitions of files that are gone."""
     if time.time() < (cursor := read_cursor(context)).rest_until:
-        return dg.SkipReason(_RESTING)
+        return dg.SkipReason(RESTING)
     with looking(study, cursor) as workspace:
         if obstacle := workspace.inputs.recheck_addresses(_MAX_ADDRESSES_ASKED):
             context.log.warning(obstacle)
@@ -78,7 +77,7 @@ def _refresh_sensor(
     )
     def refresh(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult | dg.SkipReason:
         if time.time() < (cursor := read_cursor(context)).rest_until:
-            return dg.SkipReason(_RESTING)
+            return dg.SkipReason(RESTING)
         if _is_busy(context, study):
             return dg.SkipReason("Waiting for other runs to finish.")
         with looking(study, cursor) as workspace:

@@ -11,6 +11,8 @@ from histo_assets.defs.resources import StudyResource
 from histo_assets.steps.faults import plain_errors, retry_wait_s
 from histo_assets.steps.workspace import Workspace
 
+RESTING = "The study was looked at a moment ago."
+
 _REST_FOR_EACH_SECOND = 10
 
 

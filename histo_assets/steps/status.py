@@ -8,6 +8,7 @@ import polars as pl
 from histo_assets.errors import first_few
 from histo_assets.sources.matching import match
 from histo_assets.steps.slide_features import clock_features
+from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import State, Workspace
 
 
@@ -27,6 +28,17 @@ def progress(workspace: Workspace) -> pl.DataFrame:
             {"asset": step.name, "per": step.scope.name} | {state.value: counts[state] for state in State}
         )
     return pl.DataFrame(rows)
+
+
+def stale_keys(workspace: Workspace, step: Step) -> list[str]:
+    """The partitions with a stored result that no longer follows from the study."""
+    return [
+        key
+        for key in workspace.keys(step.scope)
+        if workspace.state(step, key) in (State.STALE, State.WAITING)
+        and (stamp := workspace.stamp(step, key))
+        and not stamp.error
+    ]
 
 
 def failures(workspace: Workspace) -> list[Failure]:

@@ -9,7 +9,7 @@ from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.running import run_study
 from histo_assets.demo.study import add_settings
 from histo_assets.steps.creation import create_study
-from histo_assets_tests.support import feature_study
+from histo_assets_tests.support import feature_study, histo
 
 
 def slide_study(folder):
@@ -39,7 +39,11 @@ def test_the_asset_graph(tmp_path):
     assert parents("features/resnet18_a1_in1k") == parents("features/convnext_base") == {"slide_tiles"}
     assert parents("clock") == {"slide_features/convnext_base"}
     assert parents("donors") == {"stg_slides", "stg_dbgap_donors", "stg_open_phenotypes"}
-    assert {key.name for key in nodes["slides"].check_keys} == {"unique_slide_id", "donor_id_in_donors"}
+    assert {key.name for key in nodes["slides"].check_keys} == {
+        "unique_slide_id",
+        "donor_id_in_donors",
+        "up_to_date",
+    }
     assert [nodes[name].partitions_def.name for name in ("slide_mask", "age_gaps")] == ["slide", "tissue"]
     stages = ("slide_mask", "slide_tiles", "features/convnext_base")
     assert len({nodes[name].backfill_policy.max_partitions_per_run for name in stages}) == 3
@@ -81,3 +85,38 @@ def test_sensors_never_read_a_slide(tmp_path):
         instance.add_dynamic_partitions("slide", ["a"])
         (request,) = tick(defs, "process_slides", instance, tmp_path).run_requests
     assert request.asset_selection == [dg.AssetKey("slide_mask")]
+
+
+def test_a_stale_result_is_flagged_in_dagster_and_by_histo_sql(tmp_path):
+    feature_study(study := tmp_path / "study", n_donors=15)
+    run_study(study)
+    defs = build_definitions(study)
+    with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance:
+
+        def flags():
+            events = tick(defs, "flag_stale", instance, study).asset_events
+            for event in events:
+                instance.report_runless_asset_event(event)
+            return {event.asset_key.to_user_string(): event.passed for event in events}
+
+        assert set(flags().values()) == {True}
+        assert flags() == {}
+        assert histo("sql", study, "FROM tissues").stderr == ""
+
+        add_settings(study, {"clock": {"alpha": 2.0}})
+        stale = flags()
+        assert {"clock", "age_gaps", "results", "warehouse"} <= stale.keys()
+        assert "cohort" not in stale
+        assert not any(stale.values())
+        assert "out of date" in histo("sql", study, "FROM tissues").stderr
+        checks = dg.AssetSelection.checks_for_assets("clock", "tissues")
+        alone = dg.materialize(defs.assets, selection=checks, instance=instance, resources=defs.resources)
+        found = {(e.asset_key.path[0], e.check_name): e.passed for e in alone.get_asset_check_evaluations()}
+        assert found == {
+            ("clock", "up_to_date"): False,
+            ("tissues", "up_to_date"): True,
+            ("tissues", "unique_tissue"): True,
+        }
+
+        run_study(study)
+        assert flags() == dict.fromkeys(stale, True)
