@@ -49,7 +49,7 @@ def whereabouts(step: Step) -> dict[str, str]:
     stem = f"artifacts/{step.name}" if step.stem is None else step.stem
     files = f"{stem}*" if step.scope is STUDY else str(PurePosixPath(stem, f"<{step.scope.name}>.*"))
     found = {
-        "files in the study": stem and files,
+        "files": stem and files,
         "warehouse table": step.table,
         "manual": f"docs/{_MANUAL_PAGES.get(step.group, 'studies')}.md",
     }

@@ -18,7 +18,7 @@ _ACCURACY = ("tissue", "n_slides", "mae_years", "baseline_mae_years", "r2", "per
 def outcome_metadata(workspace: Workspace, outcome: Outcome) -> dict[str, Any]:
     facts = outcome.stamp.facts
     metadata = {
-        name: value
+        name: float(f"{value:.4g}") if isinstance(value, float) else value
         for name, value in facts.items()
         if name not in ("rows", "columns", "checks", "notes")
         and value is not None
