@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from histo_assets.clocks.cohorts import age_caveat
-from histo_assets.reports.effects import short
-from histo_assets.reports.style import GREY, PALETTE, figure
+from histo_assets.reports.style import GREY, PALETTE, clipped, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +28,7 @@ def draw_accuracy(metrics: pl.DataFrame, path: BinaryIO) -> None:
         axes.plot(metrics["baseline_mae_years"], y, "x", markersize=5, label="Guessing the mean age")
         if metrics["covariate_mae_years"].count():
             axes.plot(metrics["covariate_mae_years"], y, "k+", markersize=6, label="Covariates alone")
-        axes.set_yticks(y, map(short, metrics["tissue"]))
+        axes.set_yticks(y, map(clipped, metrics["tissue"]))
         axes.set(xlabel="Mean absolute error on held-out donors (years)", ylim=(len(y) - 0.4, -0.6))
         axes.set_xlim(0, 1.03 * axes.get_xlim()[1])
         axes.grid(axis="y", color="#e6e6e6", linewidth=0.6)
@@ -60,7 +59,7 @@ def draw_predictions(points: pl.DataFrame, metrics: pl.DataFrame, path: BinaryIO
                 _slides(axes, own, limits, is_raster=len(points) > _MOST_VECTOR_POINTS)
             axes.set(xlim=limits, ylim=limits)
             axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
-            name = textwrap.fill(short(row["tissue"], 50), int(15 * side))
+            name = textwrap.fill(clipped(row["tissue"], 50), int(15 * side))
             numbers = f"MAE {row['mae_years']:.1f} years, r = {row['pearson_r']:z.2f}"
             axes.set_title(f"{name}\n{numbers}", fontsize=7.5, y=1)
             if at % across == 0:

@@ -1,7 +1,6 @@
 """A slide's tile ages: as a picture, and as GeoJSON for QuPath."""
 
 import json
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import tile_ages
-from histo_assets.reports.style import DIVERGING, figure
+from histo_assets.reports.style import DIVERGING, clipped, figure
 from histo_assets.slides.thumbnail import Thumbnail
 from histo_assets.slides.tiles import Tiles
 
@@ -20,7 +19,9 @@ N_EXAMPLES = 6
 
 _ROWS_AT_ONCE = 1024
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-_NOTE = "The slide's age is the mean of these. One tile's age is far less certain, and may be impossible."
+_NOTE = (
+    "The slide's age is the mean of all its tiles'. One tile's is far less certain, and may be impossible."
+)
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,16 @@ def draw_age_map(
     slide_width, slide_height = thumbnail.pixels.shape[1::-1] * thumbnail.scale
     grid_width, grid_height = grid.shape[::-1] * age_map.tiles.pitch
     with figure(path, 8, 7, _NOTE) as drawing:
-        drawing.suptitle("\n".join(textwrap.shorten(line, 110) for line in title))
+        drawing.suptitle("\n".join(clipped(line, 100) for line in title))
         top, *rows = drawing.subfigures(3, 1, squeeze=False, height_ratios=(2.5, 1, 1))[:, 0]
         plain, mapped = top.subplots(1, 2)
         for axes, alpha in ((plain, 1), (mapped, 0.35)):
-            axes.imshow(thumbnail.pixels, extent=(0, slide_width, slide_height, 0), alpha=alpha)
+            axes.imshow(
+                thumbnail.pixels,
+                extent=(0, slide_width, slide_height, 0),
+                alpha=alpha,
+                interpolation="hanning",
+            )
         low, high = age_map.colour_range
         extent = (0, grid_width, grid_height, 0)
         image = mapped.imshow(grid, DIVERGING, vmin=low, vmax=high, extent=extent, interpolation="nearest")

@@ -13,14 +13,13 @@ import numpy as np
 from PIL import Image
 
 from histo_assets.reports.age_maps import AgeMap
-from histo_assets.reports.effects import short
 from histo_assets.reports.page import render
-from histo_assets.reports.style import DIVERGING
+from histo_assets.reports.style import DIVERGING, clipped
 from histo_assets.slides.thumbnail import Thumbnail
 
-N_SLIDES = 3
+N_SLIDES, SIDE_PX = 3, 400
 
-_WIDTH_PT, _HEIGHTS_PT, _SIDE_PX = 170, (90, 140), 400
+_WIDTH_PT, _HEIGHTS_PT = 170, (90, 140)
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def as_jpeg(picture: Image.Image, side_px: int, quality: int = 75) -> bytes:
     return buffer.getvalue()
 
 
-def draw_age_strip(slides: Sequence[MappedSlide], path: Path) -> None:
+def draw_age_strip(tissue: str, slides: Sequence[MappedSlide], path: Path) -> None:
     """All share one colour scale, on which white is the donor's own age."""
     from matplotlib import colormaps, colors
 
@@ -58,16 +57,19 @@ def draw_age_strip(slides: Sequence[MappedSlide], path: Path) -> None:
         Image.fromarray(tiles).quantize(method=Image.Quantize.FASTOCTREE).save(buffer := BytesIO(), "PNG")
         panels.append(
             {
-                # XML has no way to write a control character.
-                "title": short("".join(filter(str.isprintable, slide.slide_id)), 26),
+                "title": _label(slide.slide_id, 26),
                 "subtitle": f"Age {slide.age:.1f}, predicted {slide.predicted_age:.1f} years",
-                "picture": as_jpeg(Image.fromarray(slide.thumbnail.pixels), _SIDE_PX),
+                "picture": as_jpeg(Image.fromarray(slide.thumbnail.pixels), SIDE_PX),
                 "size": (zoom * slide.size).round(2).tolist(),
                 "grid": buffer.getvalue(),
                 "grid_size": (zoom * slide.age_map.tiles.pitch * grid.shape[::-1]).round(2).tolist(),
             }
         )
     stops = [colors.to_hex(shade) for shade in shades(np.linspace(0, 1, 11))]
-    path.write_bytes(
-        render("age_strip.svg", panels=panels, colours=stops, reach=reach, width=_WIDTH_PT, height=height)
-    )
+    values = {"panels": panels, "colours": stops, "reach": reach, "width": _WIDTH_PT, "height": height}
+    path.write_bytes(render("age_strip.svg", title=_label(tissue, 80), **values))
+
+
+def _label(name: str, width: int) -> str:
+    """XML has no way to write a control character."""
+    return clipped("".join(filter(str.isprintable, name)), width)

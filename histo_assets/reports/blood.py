@@ -9,6 +9,8 @@ import polars as pl
 from histo_assets.clocks.cohorts import age_caveat
 from histo_assets.reports.style import GREY, PALETTE, figure
 
+WEAK_MODEL = "\u2020 The blood model is no better than its null."
+
 _TOP_TISSUES, _TOP_GENES, _PANELS_ACROSS = 6, 15, 3
 
 
@@ -17,8 +19,8 @@ def marked(rows: pl.DataFrame, column: str) -> list[str]:
 
 
 def footnote(rows: pl.DataFrame, *more: str) -> str:
-    weak = None if rows["beats_null"].all() else "\u2020 The blood model is no better than its null."
-    return fill(" ".join(filter(None, [*more, weak, age_caveat("+".join(rows["age_kind"]))])), 130)
+    weak = None if rows["beats_null"].all() else WEAK_MODEL
+    return " ".join(filter(None, [*more, weak, age_caveat("+".join(rows["age_kind"]))]))
 
 
 def draw_performance(metrics: pl.DataFrame, path: Path) -> None:

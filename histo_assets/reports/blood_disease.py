@@ -55,12 +55,15 @@ def draw_volcano(effects: pl.DataFrame, path: Path) -> None:
             (~pl.col("beats_null"), "x", GREY, "Weak model \u2020"),
         ):
             if len(own := rows.filter(chosen)):
-                axes.plot(own["effect_years"], own["height"], marker, color=colour, markersize=4, label=label)
+                face = "none" if colour == GREY else colour
+                axes.plot(
+                    own["effect_years"], own["height"], marker, color=colour, mfc=face, ms=4, label=label
+                )
         for number, row in enumerate(rows.filter(is_found, "beats_null").head(_LABELLED).rows(named=True), 1):
             place = (row["effect_years"], row["height"])
             axes.annotate(str(number), place, (4, 2), textcoords="offset points")
             axes.plot([], [], " ", label=fill(f"{number}  {row['disease']}: {row['organ']}", 36))
         axes.axvline(0, color="black", linewidth=0.5)
-        axes.set(xlabel="Cases minus controls (years)", ylabel="-log10 p")
+        axes.set(xlabel="Cases minus controls (years)", ylabel="Certainty (\u2212log\u2081\u2080 p)")
         if len(rows):
             drawing.legend(loc="outside right upper")

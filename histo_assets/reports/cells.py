@@ -31,6 +31,7 @@ _HEADINGS = {
     "icc_age": "ICC of age",
     "icc_gap": "ICC of gap",
     "label": "Factor",
+    "may_have_seen_gtex": "May have seen GTEx",
     "mae_years": "MAE (years)",
     "n": "Donors",
     "n_down": "Genes down",
@@ -55,7 +56,8 @@ _HEADINGS = {
     "zero_mae_years": "Guessing zero (years)",
 }
 _AGES = {"age", "predicted_age", "lower", "upper", "gap", "gap_adj"}
-_SHARES = re.compile(r".*_(share|coverage|error)")
+_SHARES = re.compile(r".*_(share|coverage)|validation_error")
+_TWO_DECIMALS = re.compile(r"(.*_)?r(2|ho)?|(drift|difference)_years")
 _P_VALUES = re.compile(r"(.*_)?[pq]")
 _NOTHING = "\N{EN DASH}"
 
@@ -75,9 +77,9 @@ def heading(name: str) -> str:
 
 def interval_of(name: str, columns: Collection[str]) -> tuple[str, ...]:
     """The columns with the ends of this estimate's interval, or none."""
-    candidates = [(f"{name}_low", f"{name}_high")]
-    if found := re.fullmatch(r"(?:effect|slope)_(.+)|(percent)", name):
-        candidates.append((f"low_{found[1] or found[2]}", f"high_{found[1] or found[2]}"))
+    candidates = [(f"{name}_low", f"{name}_high"), (f"low_{name}", f"high_{name}")]
+    if found := re.fullmatch(r"(?:effect|slope)_(.+)", name):
+        candidates.append((f"low_{found[1]}", f"high_{found[1]}"))
     return next((ends for ends in candidates if set(ends) <= set(columns)), ())
 
 
@@ -91,8 +93,8 @@ def shown_columns(table: Table) -> list[Column]:
 
 def _column(rows: pl.DataFrame, name: str) -> Column:
     values = rows[name]
-    decimals = _decimals(values) if values.dtype.is_float() else 0
     ends, cells = interval_of(name, rows.columns), []
+    decimals = _decimals(values) if values.dtype.is_float() else 0
     for row in rows.select(name, *ends).rows():
         value, *interval = (_text(name, own, decimals) for own in row)
         cells.append((value, "{} to {}".format(*interval) if ends and _NOTHING not in interval else ""))
@@ -104,7 +106,9 @@ def _decimals(values: pl.Series) -> int:
     if values.name in _AGES:
         return 1
     largest = max((abs(value) for value in values.drop_nulls() if math.isfinite(value)), default=0)
-    return 0 if largest >= 100 else 1 if largest >= 20 else 2 if largest >= 0.2 or not largest else 4
+    if largest >= 20:
+        return 0 if largest >= 100 else 1
+    return 2 if largest >= 0.2 or _TWO_DECIMALS.fullmatch(values.name) else 3 if largest >= 0.02 else 4
 
 
 def _text(name: str, value: object, decimals: int) -> str:

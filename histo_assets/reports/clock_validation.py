@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from histo_assets.clocks.cohorts import age_caveat, age_kind_of
-from histo_assets.reports.effects import short
-from histo_assets.reports.style import DIVERGING, GREY, SEQUENTIAL, figure
+from histo_assets.reports.style import DIVERGING, GREY, SEQUENTIAL, clipped, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +27,7 @@ def draw_transfer(table: pl.DataFrame, path: Path) -> None:
     )
     profiles = np.nan_to_num(np.hstack([r, r.T]))
     order = leaves_list(linkage(profiles, "average")) if len(tissues) > 1 else np.zeros(1, int)
-    names, widest = [short(tissues[at]) for at in order], np.abs(bias).max()
+    names, widest = [clipped(tissues[at]) for at in order], np.abs(bias).max()
     side, margin = max(1.6, 0.13 * len(names)), 0.06 * max(map(len, names))
     panels = (
         (r, "Pearson r", DIVERGING, (-1, 1)),
@@ -56,7 +55,7 @@ def draw_regressors(table: pl.DataFrame, predictions: pl.DataFrame, path: Path) 
         left.axvline(table["baseline_mae_years"][0], color=GREY, linestyle=":", label="guessing the mean")
         left.set_yticks(places, names)
         left.set(xlabel="MAE (years), with 95% interval", ylim=(len(names) - 0.5, -1.5))
-        left.set_title(short(table["tissue"][0], 55))
+        left.set_title(clipped(table["tissue"][0], 55))
         left.legend(loc="upper left")
         r = np.atleast_2d(np.corrcoef(predictions.select(names).to_numpy().T))
         _heatmap(right, r, names, SEQUENTIAL, (min(np.nanmin(r), 0.9), 1))
@@ -67,19 +66,19 @@ def draw_reliability(table: pl.DataFrame, precision_years: float, path: Path) ->
     counts = table["n_tiles"].to_list()
     with figure(path, 7, 3, _note(table)) as drawing:
         left, right = drawing.subplots(1, 2)
-        for name, label in (("icc_age", "predicted age"), ("icc_gap", "gap")):
-            left.plot(counts, table[name], "o-", label=label)
+        for name, style, label in (("icc_age", "o-", "predicted age"), ("icc_gap", "^-", "gap")):
+            left.plot(counts, table[name], style, label=label)
             left.fill_between(counts, table[f"{name}_low"], table[f"{name}_high"], alpha=0.15)
         left.set_ylabel("ICC(3,1), with 95% interval")
         right.plot(counts, table["within_slide_sd_years"], "o-")
-        right.axhline(precision_years, color=GREY, linestyle=":", label="wanted")
+        right.axhline(precision_years, color=GREY, linestyle=":", label="precision wanted")
         right.set(ylabel="SD within a slide (years)", ylim=(0, None))
         for axes in (left, right):
             axes.set(xscale="log", xlabel="Tiles sampled")
             axes.set_xticks(counts, map(str, counts))
             axes.minorticks_off()
             axes.legend()
-        drawing.suptitle(f"{short(table['tissue'][0], 70)}, {table['n_slides'][0]:,} slides")
+        drawing.suptitle(f"{clipped(table['tissue'][0], 70)}, {table['n_slides'][0]:,} slides")
 
 
 def _heatmap(

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import polars as pl
 
 from histo_assets.clocks.cohorts import age_caveat, age_kind_of
+from histo_assets.reports.blood import WEAK_MODEL
 from histo_assets.reports.cells import interval_of
 from histo_assets.reports.effects import FOREST_KEY, ROW_INCHES, forest
 from histo_assets.reports.style import figure
@@ -23,7 +24,9 @@ def draw_estimates(
         rows, key = rows.with_columns(q=0.0), "Bars: 95% intervals."
     if len(rows) < len(table):
         key += f" The table's first {len(rows)} rows."
+    label = pl.concat_str(labels, separator=": ", ignore_nulls=True)
+    if "beats_null" in rows.columns and not rows["beats_null"].all():
+        label, key = pl.when("beats_null").then(label).otherwise(label + " \u2020"), f"{key} {WEAK_MODEL}"
     note = f"{key} {age_caveat(age_kind_of(table)) or ''}"
     with figure(path, 7.5, 0.9 + ROW_INCHES * max(3, len(rows)), note) as drawing:
-        label = pl.concat_str(labels, separator=": ", ignore_nulls=True)
-        forest(drawing.subplots(), rows, label, (estimate, low, high), axis, null=int("ratio" in estimate))
+        forest(drawing.subplots(), rows, label, (estimate, low, high), axis)

@@ -33,10 +33,10 @@ def draw_fine_tuning(tuned: "Tuned", path: Path) -> None:
         rates.xaxis.set_major_formatter(lambda rate, _: f"1e{np.log10(rate):.0f}")
         rates.xaxis.set_minor_formatter("")
         epochs = tuned.epochs
-        for split in ("training", "validation"):
-            losses.plot(epochs["epoch"], epochs[f"{split}_loss"], ".-", label=split)
+        for split, style in (("training", ".-"), ("validation", "^-")):
+            losses.plot(epochs["epoch"], epochs[f"{split}_loss"], style, markersize=4, label=split)
         losses.legend()
-        errors.plot(epochs["epoch"], 100 * epochs["validation_error"], ".-", color="C1")
+        errors.plot(epochs["epoch"], 100 * epochs["validation_error"], "^-", markersize=4, color="C1")
         for axes, label in ((losses, "Cross-entropy"), (errors, "Validation error (%)")):
             axes.axvline(tuned.best_epoch, color=GREY, linestyle="--")
             axes.set(xlabel="Epoch", ylabel=label)
@@ -44,7 +44,7 @@ def draw_fine_tuning(tuned: "Tuned", path: Path) -> None:
         matrix = bottom.subplots()
         shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
         image = matrix.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        bottom.colorbar(image, ax=matrix, label="Share of the organ's tiles", shrink=0.7)
+        bottom.colorbar(image, matrix.inset_axes((1.05, 0, 0.04, 1)), label="Share of the organ's tiles")
         matrix.set_xticks(range(len(organs)), organs, rotation=45, ha="right")
         matrix.set_yticks(range(len(organs)), organs)
         matrix.set(xlabel="Predicted organ", ylabel="True organ")

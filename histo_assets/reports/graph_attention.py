@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from histo_assets.reports.style import SEQUENTIAL, figure
+from histo_assets.reports.style import SEQUENTIAL, clipped, figure
 from histo_assets.slides.plane import resize
 from histo_assets.slides.thumbnail import Thumbnail
 
-_SIDE_PX, _COLUMNS = 500, 3
+_SIDE_PX, _COLUMNS = 500, 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def draw_attention(organ: str, maps: list[AttentionMap], path: Path) -> None:
     """Each slide plain, and then under its attention."""
     n_columns, n_rows = min(_COLUMNS, len(maps)), -(-len(maps) // _COLUMNS)
     top = max(2.0, float(np.nanquantile(np.concatenate([own.grid.ravel() for own in maps]), 0.99)))
-    with figure(path, 1 + 3.2 * n_columns, 0.6 + 1.8 * n_rows) as drawing:
+    with figure(path, 1 + 3.2 * n_columns, 0.5 + 1.7 * n_rows) as drawing:
         panels = drawing.subplots(n_rows, 2 * n_columns, squeeze=False)
         for axes in panels.flat:
             axes.set_axis_off()
@@ -57,8 +57,13 @@ def draw_attention(organ: str, maps: list[AttentionMap], path: Path) -> None:
                 interpolation="none",
             )
             marked.set(xlim=(0, width), ylim=(height, 0))
-            plain.set_title(own.slide_id[:40], loc="left", fontsize=7)
+            plain.set_title(clipped(own.slide_id, 40), loc="left", fontsize=7)
         drawing.colorbar(
-            image, ax=panels, label="Attention (1 = an even share)", aspect=12 * n_rows, extend="max"
+            image,
+            ax=panels,
+            label="Attention (1 = an even share)",
+            aspect=8 * n_rows + 4,
+            shrink=0.8,
+            extend="max",
         )
         drawing.suptitle(f"{organ}: held-out slides")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # The Okabe-Ito palette and these two maps stay distinct for colour-blind readers.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
-GREY = "#777777"
+GREY = "#6e6e6e"
 DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
 
 _NOTE_LETTERS_PER_INCH = 18
@@ -20,6 +20,8 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9,
+    "figure.constrained_layout.h_pad": 0.06,
+    "figure.constrained_layout.w_pad": 0.06,
     "legend.frameon": False,
     "savefig.dpi": 200,
     # A dollar sign in a user's label is not mathematics.
@@ -49,3 +51,8 @@ def figure(path: Path | BinaryIO, width: float, height: float, note: str | None 
             drawing.savefig(path)
         else:
             drawing.savefig(path, format="svg", metadata={"Date": None})
+
+
+def clipped(name: str, width: int = 42) -> str:
+    """The middle goes, since long names often differ only at their ends."""
+    return name if len(name) <= width else f"{name[: width // 2]}\u2026{name[1 - width // 2 :]}"

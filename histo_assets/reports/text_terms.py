@@ -21,7 +21,7 @@ def _label(term: str) -> str:
 def draw_volcanoes(effects: pl.DataFrame, path: Path) -> None:
     n_models = effects["model"].n_unique()
     note = f"Orange: q < {_FDR}. {age_caveat(effects['age_kind'][0]) or ''}"
-    with figure(path, 9, 0.6 + 2.8 * n_models, note) as drawing:
+    with figure(path, 8, 0.6 + 2.8 * n_models, note) as drawing:
         parts = effects.partition_by("model", "predictor", as_dict=True).items()
         for axes, ((model, predictor), part) in zip(drawing.subplots(n_models, 2).flat, parts, strict=True):
             own = part.drop_nulls("p").sort("p").with_columns(height=-pl.col("p").clip(1e-300).log10())
@@ -35,7 +35,11 @@ def draw_volcanoes(effects: pl.DataFrame, path: Path) -> None:
                 axes.annotate(
                     _label(term), point, place, textcoords="axes fraction", arrowprops=line, fontsize=7
                 )
-            axes.set(title=model, xlabel=f"SD per decade of {_PREDICTORS[str(predictor)]}", ylabel="-log10 p")
+            axes.set(
+                title=model,
+                xlabel=f"SD per decade of {_PREDICTORS[str(predictor)]}",
+                ylabel="Certainty (\u2212log\u2081\u2080 p)",
+            )
         drawing.suptitle(effects["tissue"][0])
 
 

@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 
 import dagster as dg
@@ -9,6 +10,7 @@ import pytest
 from histo_assets.defs.factory import build_definitions
 from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.status import progress
+from histo_assets_tests.reports.reading import everything, sections
 from histo_assets_tests.support import histo
 
 
@@ -125,5 +127,11 @@ def test_the_full_demo_runs_every_asset_and_its_definitions_load(demo_copy):
     )
     losses = sql(demo_copy, "SELECT validation_loss FROM fine_tune_epochs ORDER BY epoch").to_series()
     assert losses[1:].min() < losses[0], "fine-tuning should beat its frozen start"
+    report, shared = (demo_copy / "results" / name for name in ("report.html", "shareable/report.html"))
+    assert sections(report)[5:] == ["Analyses", "External cohorts", "Models", "Blood", "Methods"]
+    histo("report", demo_copy, "--shareable")
+    private = re.compile(r"DEMO-\d|EXT-\d|\[bitmap\]")
+    assert len(set(private.findall(everything(report)))) > 3
+    assert not private.findall(everything(shared))
     assert "Nothing was recomputed" in histo("run", demo_copy).stdout
     dg.Definitions.validate_loadable(build_definitions(demo_copy))

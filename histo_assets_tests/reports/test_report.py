@@ -94,9 +94,11 @@ def test_a_slides_name_stays_text_in_its_age_map(tmp_path):
 
     thumbnail = Thumbnail(np.full((20, 40, 3), 200, np.uint8), np.array([32.0, 32.0]))
     age_map = AgeMap(Tiles(np.array([(0, 0), (3, 1)]), np.array([160.0, 160.0])), np.array([40.0, 60.0]))
-    draw_age_strip([MappedSlide("<script>\x07&'\"$x$", 50, 52, thumbnail, age_map)], tmp_path / "map.svg")
+    draw_age_strip(
+        SCRIPT, [MappedSlide("<script>\x07&'\"$x$", 50, 52, thumbnail, age_map)], tmp_path / "map.svg"
+    )
     drawing = ElementTree.parse(tmp_path / "map.svg")
-    assert drawing.find(".//{*}text").text == "<script>&'\"$x$"
+    assert [own.text for own in drawing.iterfind(".//{*}text")][:2] == [SCRIPT, "<script>&'\"$x$"]
     # Four tiles by two, on a slide that is eight by four.
     slide, tiles = (
         [float(own.get(side)) for side in ("width", "height")] for own in drawing.iterfind(".//{*}image")

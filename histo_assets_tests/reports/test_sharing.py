@@ -11,6 +11,7 @@ from histo_assets.reports.small_cells import MIN_DONORS, age_bands, age_group_me
 from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.report import make_report
 from histo_assets.steps.report.guide import guide
+from histo_assets.steps.report.sharing import shared_rows
 from histo_assets_tests.reports.odd_names import CATEGORY
 from histo_assets_tests.reports.reading import everything, table, words
 from histo_assets_tests.support import histo
@@ -98,16 +99,37 @@ def test_a_row_needs_enough_donors_with_the_finding_and_without_it():
         age_kind=pl.lit("exact"),
         unlisted=pl.lit("private"),
     )
-    shared = entry_of("pathology_effects").shared(effects, slides)
+    shared = shared_rows(entry_of("pathology_effects"), effects, {"slides": slides}.get)
     assert shared.select("tissue", "category").rows() == [("once", 10), ("once", 30), ("thrice", 30)]
     assert "unlisted" not in shared.columns
 
 
-def test_factors_are_shared_for_both_sexes_only():
-    rows = [("both", "flag", 17), ("male", "flag", 14), ("both", "rare", 5), ("both", "number", None)]
+def test_factors_are_shared_for_both_sexes_only_and_numbers_only_if_enough_donors_differ(odd_study):
+    rows = [("both", "flag", 17), ("male", "flag", 14), ("both", "rare", 5)]
+    rows += [("both", "ten differ", None), ("both", "nine differ", None)]
     effects = pl.DataFrame(rows, ["sex", "label", "n_cases"], orient="row").with_columns(
-        tissue=pl.lit("Lung"), effect_years=1.0, p=0.1, q=0.5, n=83, age_kind=pl.lit("exact")
+        factor="label", tissue=pl.lit("Lung"), effect_years=1.0, p=0.1, q=0.5, n=83, age_kind=pl.lit("exact")
     )
+    values = [
+        (f"D{at}", name, at * (at <= n))
+        for at in range(83)
+        for name, n in (("ten differ", 10), ("nine differ", 9))
+    ]
+    gaps = open_workspace(odd_study).read_table("analysed_gaps").head(83)
+    tables = {
+        "donor_factors": pl.DataFrame(values, ["donor_id", "factor", "value"], orient="row"),
+        "analysed_gaps": gaps.with_columns(tissue=pl.lit("Lung"), donor_id=pl.format("D{}", pl.row_index())),
+    }
     entry = entry_of("factor_effects")
-    shared = entry.shared(entry.ranked(effects), pl.DataFrame())
-    assert shared.select("label", "n_cases", "n").rows() == [("flag", 10, 80), ("number", None, 80)]
+    shared = shared_rows(entry, entry.ranked(effects), tables.get)
+    assert shared.select("label", "n_cases", "n").rows() == [("flag", 10, 80), ("ten differ", None, 80)]
+
+
+def test_a_clock_that_a_cohort_names_by_its_path_is_shared_by_its_file_name():
+    entry = entry_of("cohorts/*/scores")
+    rows = pl.DataFrame({"clock": ["/home/planted/lung.clock", "Head/Neck"]}).with_columns(
+        n_donors=14, age_kind=pl.lit("exact"), **dict.fromkeys(entry.columns, 14)
+    )
+    shared = shared_rows(entry, rows, {}.get)
+    assert shared["clock"].to_list() == ["lung.clock", "Head/Neck"]
+    assert "n_far_from_training" not in shared.columns

@@ -1,4 +1,7 @@
-"""Age maps of a few of each tissue's slides, from stored files alone, and of external slides."""
+"""Age maps of a few of each tissue's slides, from their stored features, and of external slides."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -6,14 +9,19 @@ import polars as pl
 from histo_assets.clocks.clock import load_clock
 from histo_assets.clocks.ridge import LinearModel
 from histo_assets.encoders.settings import FINE_TUNED
+from histo_assets.errors import SlideError
 from histo_assets.reports.document import Block, Figure, Section, Table
 from histo_assets.steps.encoders import named_spec, tile_feature_step
 from histo_assets.steps.external.cohorts import study_cohorts
 from histo_assets.steps.slide_features import TISSUE, tissue_names
+from histo_assets.steps.slides import open_partition
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.names import safe_key
 from histo_assets.study import Study
+
+if TYPE_CHECKING:
+    from histo_assets.slides.thumbnail import Thumbnail
 
 AGE_MAPS = "age_maps"
 
@@ -51,7 +59,6 @@ def age_map_steps(study: Study) -> list[Step]:
 def _draw(work: Work) -> None:
     from histo_assets.reports.age_maps import read_age_map
     from histo_assets.reports.age_strips import N_SLIDES, MappedSlide, draw_age_strip
-    from histo_assets.slides.preview import SUFFIX, read_preview
     from histo_assets.slides.tiles import read_tiles
 
     workspace, clock = work.workspace, load_clock(work.input("clock", ".clock"))
@@ -66,11 +73,27 @@ def _draw(work: Work) -> None:
         own = Work(workspace, work.step, safe_key(slide_id))
         tiles = read_tiles(own.input("slide_tiles", ".h5"))
         age_map = read_age_map(clock, own.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id))
-        thumbnail = read_preview(own.input("slide_mask", SUFFIX)).thumbnail
-        slides.append(MappedSlide(slide_id, age, predicted, thumbnail, age_map))
-    draw_age_strip(slides, work.output(".svg"))
+        slides.append(MappedSlide(slide_id, age, predicted, slide_picture(own), age_map))
+    draw_age_strip(clock.card.tissue, slides, work.output(".svg"))
     means, spreads = np.array([(slide.age_map.ages.mean(), slide.age_map.ages.std()) for slide in slides]).T
     work.write_table(chosen.with_columns(tile_age_mean=means, tile_age_sd_years=spreads).select(*_SCHEMA))
+
+
+def slide_picture(work: Work) -> "Thumbnail":
+    """The stored thumbnail, unless that is a blur of a few pixels and the small slide is at hand."""
+    from histo_assets.reports.age_strips import SIDE_PX
+    from histo_assets.slides.plane import Plane
+    from histo_assets.slides.preview import SUFFIX, read_preview
+    from histo_assets.slides.thumbnail import THUMBNAIL_MPP, Thumbnail
+
+    stored = read_preview(work.input("slide_mask", SUFFIX)).thumbnail
+    side = max(stored.pixels.shape[:2])
+    if side < SIDE_PX / 3 and not work.workspace.slide_files[work.key].remote:
+        with suppress(SlideError), open_partition(work) as slide:
+            plane = Plane(slide, THUMBNAIL_MPP * side / SIDE_PX, multiple=1)
+            if plane.n_blocks.prod() == 1:
+                return Thumbnail(plane.read_block(0, 0)[0][: plane.size[1], : plane.size[0]], plane.scale)
+    return stored
 
 
 def age_map_section(workspace: Workspace) -> Section:
@@ -87,7 +110,10 @@ def _own_maps(workspace: Workspace) -> Block:
     text = [_READING] if drawn else [] if files else ["No age map is ready."]
     if others := [names[key] for key in files if key not in drawn]:
         text.append(f"Age maps need a linear clock, so there are none for: {', '.join(others)}.")
-    figures = [Figure(f"{AGE_MAPS}.{key}.svg", files[key].read_bytes(), f"{names[key]}.") for key in drawn]
+    figures = [
+        Figure(f"{AGE_MAPS}.{key}.svg", files[key].read_bytes(), f"Age maps of {names[key]}.")
+        for key in drawn
+    ]
     table = Table(AGE_MAPS, workspace.read_table(AGE_MAPS), n_shown=0, note="These slides' ages:")
     return Block("", text, figures, [table] if drawn else [])
 

@@ -33,15 +33,11 @@ def countable_slides(slides: pl.DataFrame) -> pl.DataFrame:
 
 def cohort_section(slides: pl.DataFrame) -> Section:
     if slides.is_empty():
-        return Section(
-            _TITLE, [Block(text=["The study's tables are unread or out of date. Run `histo run`."])]
-        )
+        return Section(_TITLE, [Block(text=["The study's tables are unread or out of date."])])
     usable = slides.filter(IS_USABLE)
-    text = f"The metadata lists {_size(slides)}. " + (
-        f"Usable, with features and an age and not excluded: {_size(usable)}."
-        if len(usable)
-        else "None is usable yet."
-    )
+    extremes = {0: "None is usable yet.", len(slides): "All are usable."}
+    some = f"Usable, with features and an age and not excluded: {_size(usable)}."
+    text = f"The metadata lists {_size(slides)}. {extremes.get(len(usable), some)}"
     tissues = slides.group_by("tissue").agg(
         n_slides=pl.len(),
         n_usable=IS_USABLE.sum(),

@@ -52,8 +52,7 @@ def _audience(study: Study, *, is_shareable: bool) -> dict[str, str]:
     if is_shareable:
         return {
             "Made for sharing": f"There is no value of a single donor here, and none of a group of under "
-            f"{MIN_DONORS}. Results that could show either are left out. After the section on quality, "
-            f"counts of donors and slides are rounded down to a multiple of {MIN_DONORS}."
+            f"{MIN_DONORS}. Results that could show either are left out."
         }
     protected = ", some of them protected dbGaP data" if study.inputs.dbgap_phenotypes else ""
     return {

@@ -158,10 +158,14 @@ def _blood(workspace: Workspace) -> list[str]:
     if not _ran(workspace, "blood_model"):
         return []
     blood = workspace.study.blood
+    labels = []
+    if blood.archs4 and not blood.archs4_labels and _ran(workspace, "disease_effects"):
+        labels = ["The diseases of ARCHS4's samples are model-labelled, and were not checked against GEO."]
     return [
         f"Adjusted gaps were predicted by ridge regression from whole-blood ln(1 + CPM) of genes with a "
         f"mean above {blood.min_expression:g}{', less their trends with age' if blood.remove_age else ''}, "
-        f"in {blood.folds} donor folds and against {blood.permutations:,} shuffles."
+        f"in {blood.folds} donor folds and against {blood.permutations:,} shuffles.",
+        *labels,
     ]
 
 

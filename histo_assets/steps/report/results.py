@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from histo_assets.reports.small_cells import MIN_DONORS
 from histo_assets.steps.external.cohorts import study_cohorts
 from histo_assets.steps.report.age_maps import AGE_MAPS
 from histo_assets.steps.report.guide import Entry, guide
+from histo_assets.steps.report.sharing import shared_rows
 from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.names import safe_key
@@ -25,6 +26,7 @@ _SECTIONS = {
     "Blood": ("blood",),
 }
 _OTHERS = "Further results"
+_ROUNDED = f"Counts of donors and slides are rounded down to a multiple of {MIN_DONORS}."
 _MOST_FIGURES, _MOST_FIGURE_BYTES = 4, 2_000_000
 """On the page, for one result."""
 _MOST_SAVED_ROWS, _MOST_COLUMNS = 20_000, 8
@@ -36,6 +38,11 @@ def result_sections(workspace: Workspace, steps: list[Step], *, is_shareable: bo
     for step, block in (_shared if is_shareable else _whole)(workspace, fresh):
         title = next((title for title, groups in _SECTIONS.items() if step.group in groups), _OTHERS)
         blocks[title].append(block)
+    if is_shareable and (
+        titles := [entry.title for _, entry in _entries(workspace, fresh) if not entry.share]
+    ):
+        text = "These also ran, but can show single donors or small groups. The study's own report has them."
+        blocks["Left out"] = [Block(text=[text], bullets=titles)]
     return [Section(title, own) for title, own in blocks.items() if own]
 
 
@@ -54,17 +61,22 @@ def _whole(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Bloc
             tables = []
             if step.table:
                 rows = workspace.read_table(step.name)
-                tables.append(_table(step, rows, _plain(rows).columns[:_MOST_COLUMNS]))
+                tables.append(_table(_file_name(step), rows, _plain(rows).columns[:_MOST_COLUMNS]))
             yield step, Block(heading(step.name), [step.description], _within_limits(figures), tables)
 
 
 def _shared(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Block]]:
     """Stored figures may show slides and small groups, so figures are drawn from the shared rows alone."""
+
+    def read(name: str) -> pl.DataFrame:
+        return workspace.read_table(name) if name in workspace.steps else pl.DataFrame()
+
     for step, entry in _entries(workspace, steps):
         if entry.share:
-            rows = entry.shared(_rows(workspace, step, entry), workspace.read_table("slides"))
+            rows = shared_rows(entry, _rows(workspace, step, entry), read)
             nothing = Block(entry.title, [f"No result rests on groups of {MIN_DONORS} donors or more."])
-            yield step, _block(step, entry, rows, []) if len(rows) else nothing
+            only = entry.model_copy(update={"where": entry.where | entry.share.where})
+            yield step, _block(step, only, rows, [], _ROUNDED) if len(rows) else nothing
 
 
 def _entries(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Entry]]:
@@ -83,19 +95,21 @@ def _rows(workspace: Workspace, step: Step, entry: Entry) -> pl.DataFrame:
     return entry.ranked(pl.read_parquet(paths, glob=False, hive_partitioning=False))
 
 
-def _block(step: Step, entry: Entry, rows: pl.DataFrame | None, figures: list[Figure]) -> Block:
+def _block(step: Step, entry: Entry, rows: pl.DataFrame | None, figures: list[Figure], *notes: str) -> Block:
     if rows is None:
         return Block(entry.title, [entry.reading], figures)
     if entry.axis and not figures:
         drawing = (rows.head(_MOST_SAVED_ROWS), entry.labels, entry.columns[0], entry.axis)
         figures = [Figure.drawn(_file_name(step), "", draw_estimates, *drawing)]
     columns = [name for name in (*entry.labels, *entry.columns) if name in rows.columns]
-    return Block(entry.title, [entry.reading], figures, [_table(step, rows, columns)])
+    chosen = [f"Only rows with {name} = {value}." for name, value in entry.where.items() if value is not True]
+    name = _file_name(step, PurePath(f"_{entry.file}").stem.strip("_"))
+    return Block(entry.title, [entry.reading], figures, [_table(name, rows, columns, *chosen, *notes)])
 
 
-def _table(step: Step, rows: pl.DataFrame, columns: list[str]) -> Table:
-    note = f"The whole table has {len(rows):,}." if len(rows) > _MOST_SAVED_ROWS else ""
-    return Table(_file_name(step), _plain(rows.head(_MOST_SAVED_ROWS)), columns, note=note)
+def _table(name: str, rows: pl.DataFrame, columns: list[str], *notes: str) -> Table:
+    cut = [f"These are the first of {len(rows):,} in the study."] if len(rows) > _MOST_SAVED_ROWS else []
+    return Table(name, _plain(rows.head(_MOST_SAVED_ROWS)), columns, note=" ".join([*cut, *notes]))
 
 
 def _plain(rows: pl.DataFrame) -> pl.DataFrame:
@@ -114,11 +128,9 @@ def _stored_figures(workspace: Workspace, step: Step) -> dict[Path, Figure]:
     for key, stamp in workspace.stamps(step.name).items():
         for suffix in stamp.sizes:
             if suffix.endswith(".svg"):
-                path, part = (
-                    workspace.artifact(step, key).path(suffix),
-                    suffix.removesuffix(".svg").strip("./"),
-                )
-                figures[path] = Figure(f"{_file_name(step, key, part)}.svg", path.read_bytes())
+                path = workspace.artifact(step, key).path(suffix)
+                name = _file_name(step, key, suffix.removesuffix(".svg").strip("./"))
+                figures[path] = Figure(f"{name}.svg", path.read_bytes())
     return figures
 
 
