@@ -17,7 +17,7 @@ from histo_assets.store.atomic import write_text
 from histo_assets.store.digests import digest
 
 BATCH = 4
-_CONVERSION_VERSION = 2
+_CONVERSION_VERSION = 3
 
 
 class ConversionError(Exception):

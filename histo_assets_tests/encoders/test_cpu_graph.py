@@ -2,18 +2,32 @@ import numpy as np
 import pytest
 import timm
 import torch
+from timm.layers import SwiGLUPacked
+from torch.nn import SiLU
 
 from histo_assets.encoders.cpu_graph import count_multiplications, simplify, split_exact_start
 from histo_assets.encoders.openvino_import import ov
+
+SMALL = {"depth": 2, "img_size": 64}
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "n_stages"),
-    [("convnext_tiny", {}, 2), ("vit_tiny_patch16_224", {"depth": 2, "img_size": 64}, 1)],
+    ("name", "options", "n_stages", "work_left"),
+    [
+        ("convnext_tiny", {}, 2, 1),
+        ("vit_tiny_patch16_224", SMALL, 1, 0.70),
+        (
+            "vit_tiny_patch16_224",
+            SMALL | {"mlp_layer": SwiGLUPacked, "act_layer": SiLU, "init_values": 1},
+            1,
+            0.73,
+        ),
+        ("vit_tiny_patch16_224", SMALL | {"global_pool": "avg"}, 1, 1),
+    ],
 )
-def test_rewrites_keep_the_function(name, options, n_stages):
+def test_rewrites_keep_the_function(name, options, n_stages, work_left):
     torch.manual_seed(0)
     model = timm.create_model(name, num_classes=0, **options).eval().requires_grad_(False)
     for parameter in model.parameters():
@@ -25,7 +39,7 @@ def test_rewrites_keep_the_function(name, options, n_stages):
     assert len(graph.get_ops()) != n_operations
     stages = split_exact_start(graph)
     assert len(stages) == n_stages
-    assert sum(map(count_multiplications, stages)) == n_multiplications
+    assert sum(map(count_multiplications, stages)) == pytest.approx(work_left * n_multiplications, rel=0.01)
 
     values = [images.numpy()]
     for stage in stages:
