@@ -13,6 +13,7 @@ from histo_assets.store.features import SlideFeatures
 FAR_FROM_TRAINING = "far_from_training"
 
 _POSSIBLE_AGES = (-20, 130)
+_ROWS_IN_CACHE = 32
 
 SCORES_SCHEMA = pl.Schema(
     {
@@ -78,11 +79,9 @@ def apply_clock(clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | 
     rows = features.obs.select("slide_id", pl.col("^n_tiles$").cast(pl.Int64, strict=False))
     if metadata is not None:
         rows = rows.join(with_donors_values(metadata), on="slide_id", how="left", maintain_order="left")
-    image = _clock_columns(clock, features)
-    design = np.hstack([image, covariate_columns(rows, clock.card.covariate_levels)])
-    # Row by row: the last digits of a matrix product depend on how many rows it has.
-    predicted = np.array([clock.model.predict(row[None])[0, 0] for row in design])
-    distance = np.array([clock.training_range.distance(row[None])[0] for row in image])
+    predicted, distance = _ages_and_distances(
+        clock, features, covariate_columns(rows, clock.card.covariate_levels)
+    )
     is_far = (pl.col("distance") > 1) | ~pl.col("predicted_age").is_between(*_POSSIBLE_AGES)
     scores = as_scores(
         rows.with_columns(predicted_age=predicted, distance=distance).with_columns(
@@ -134,11 +133,25 @@ def as_scores(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([SCORES_SCHEMA.to_frame(), rows], how="diagonal").select(*SCORES_SCHEMA)
 
 
+def _ages_and_distances(clock: Clock, features: SlideFeatures, covariates: np.ndarray) -> np.ndarray:
+    """Each slide is a matrix of its own: the last digits of a product depend on how many rows it has."""
+    columns, found = _clock_columns(clock, features), np.empty((2, len(covariates)))
+    for start in range(0, len(covariates), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        # Unlike indexing, `take` keeps each row contiguous.
+        design = np.hstack([features.values[rows].take(columns, axis=1), covariates[rows]])[:, None]
+        is_linear = isinstance(clock.model, LinearModel)
+        found[0, rows] = np.ravel(
+            clock.model.predict(design) if is_linear else list(map(clock.model.predict, design))
+        )
+        found[1, rows] = clock.training_range.distance(design[..., : len(columns)]).ravel()
+    return found
+
+
 def _clock_columns(clock: Clock, features: SlideFeatures) -> np.ndarray:
     exact = {name: column for column, name in enumerate(features.names)}
     loose = {name.casefold(): column for name, column in exact.items()}
     position = {name: exact.get(name, loose.get(name.casefold())) for name in clock.card.feature_names}
     if absent := [name for name, column in position.items() if column is None]:
         raise HistoError(f"The features lack columns that the clock needs: {first_few(absent)}.")
-    # Unlike indexing, `take` keeps each row contiguous.
-    return features.values.take(np.array(list(position.values())), axis=1)
+    return np.array(list(position.values()))

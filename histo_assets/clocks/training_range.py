@@ -25,13 +25,13 @@ class TrainingRange:
 
     def distance(self, features: np.ndarray) -> np.ndarray:
         """As a share of the limit: above 1, a slide is far."""
-        return (self._two_distances(features) / self.limits).max(axis=1)
+        return (self._two_distances(features) / self.limits).max(axis=-1)
 
     def _two_distances(self, features: np.ndarray) -> np.ndarray:
         scaled = (features - self.center) / self.scale
         along = scaled @ self.axes
         off = scaled - along @ self.axes.T
-        return np.column_stack([np.linalg.norm(along / self.axis_sd, axis=1), np.linalg.norm(off, axis=1)])
+        return np.sqrt(np.stack([np.vecdot(own, own) for own in (along / self.axis_sd, off)], axis=-1))
 
 
 def fit_training_range(features: np.ndarray, folds: np.ndarray, n_donors: int) -> TrainingRange:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,9 +31,12 @@ class SlideFeatures:
     def slide_ids(self) -> list[str]:
         return self.obs["slide_id"].to_list()
 
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {slide_id: row for row, slide_id in enumerate(self.slide_ids)}
+
     def take(self, slide_ids: Sequence[str]) -> "SlideFeatures":
-        position = {slide_id: row for row, slide_id in enumerate(self.slide_ids)}
-        rows = [position[slide_id] for slide_id in slide_ids]
+        rows = [self._rows[slide_id] for slide_id in slide_ids]
         return replace(self, obs=self.obs[rows], values=self.values[rows])
 
 
