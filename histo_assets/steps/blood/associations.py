@@ -27,7 +27,8 @@ def association_steps(study: Study) -> list[Step]:
             build=partial(_associate, analyse, sources),
             deps=("blood_targets", "donors", *sources),
             optional_deps=("blood_gaps",),
-            settings=lambda *_: [settings.adjust_for, settings.min_cases, settings.min_donors],
+            # An analysis is given its settings as the keywords of a `partial`.
+            settings=lambda *_: getattr(analyse, "keywords", None),
             table=name,
             schema={**schema, "beats_null": pl.Boolean},
         )

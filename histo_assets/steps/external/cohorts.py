@@ -116,14 +116,15 @@ class Cohort:
 
     def _arrival(self, file: SlideFile) -> Arrival | None:
         try:
-            stat = file.path.stat()
+            stats = [path.stat() for path in (file.path, *file.companions())]
         except FileNotFoundError:
             return None
         # A copy may carry the original's modification time from its first byte, but never its change time.
         # And a file server's clock may be ahead of this one.
-        quiet_seconds = abs(time.time() - stat.st_ctime)
+        quiet_seconds = abs(time.time() - max(stat.st_ctime for stat in stats))
         own = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
-        return Arrival(own, (stat.st_size, stat.st_mtime_ns), quiet_seconds)
+        signature = sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
+        return Arrival(own, signature, quiet_seconds)
 
 
 def study_cohorts(study: Study) -> list[Cohort]:

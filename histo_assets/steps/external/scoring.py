@@ -115,7 +115,8 @@ def _score(cohort: Cohort, work: Work) -> None:
         for recipe_id, group in by_recipe.items():
             recipe, sampling = slide_recipe(next(iter(group.values()))), _sampling(cohort, workspace)
             sample = sampling and [sampling, [clock.version for clock in group.values()]]
-            tiles_id = digest([workspace.file_digest(file.path), file.mpp, recipe_id, sample])
+            content = " ".join(str(workspace.file_digest(own)) for own in (file.path, *file.companions()))
+            tiles_id = digest([content, file.mpp, recipe_id, sample])
             tiled = TiledSlide(slide, row, recipe, work.output(suffix := f".{tiles_id[:12]}.h5"))
             if (earlier := workspace.artifact(work.step, work.key).path(suffix)).exists():
                 # A refitted clock costs no embedding.

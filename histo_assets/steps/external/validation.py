@@ -19,6 +19,9 @@ from histo_assets.study import Study
 if TYPE_CHECKING:
     import numpy as np
 
+# These studies go by the image alone, and `min_donors` counts through the tissues that have a clock.
+_UNREAD = {"permutations", "covariates", "min_donors"}
+
 
 def _validated_tissues(workspace: Workspace) -> list[str]:
     """A name that matches no tissue stays as a partition, which then fails and says so."""
@@ -39,7 +42,7 @@ def validation_steps(study: Study) -> list[Step]:
         "Each tissue's clock on each tissue's held-out donors, with no covariates or adjustment.",
         build=_transfer,
         deps=deps,
-        settings=lambda *_: study.clock.model_dump(exclude={"permutations"}),
+        settings=lambda workspace, _: [study.clock.model_dump(exclude=_UNREAD), tissue_names(workspace)],
         table="clock_transfer",
         schema=TRANSFER_SCHEMA,
     )
@@ -51,7 +54,7 @@ def validation_steps(study: Study) -> list[Step]:
         scope=VALIDATED_TISSUE,
         deps=deps,
         settings=lambda *_: [
-            study.clock.model_dump(exclude={"permutations", "regressor", "tissue_regressors"}),
+            study.clock.model_dump(exclude=_UNREAD | {"regressor", "tissue_regressors"}),
             settings.regressors,
         ],
         table="regressor_comparison",
@@ -67,7 +70,7 @@ def validation_steps(study: Study) -> list[Step]:
         scope=VALIDATED_TISSUE,
         deps=deps,
         settings=lambda workspace, key: [
-            study.clock.for_tissue(tissue_names(workspace).get(key)).model_dump(exclude={"permutations"}),
+            study.clock.for_tissue(tissue_names(workspace).get(key)).model_dump(exclude=_UNREAD),
             sampling,
         ],
         table="tile_reliability",

@@ -54,7 +54,7 @@ def fine_tuning_steps(study: Study, settings: FineTuning) -> list[Step]:
             shares={
                 "fine_tune_slides": lambda workspace, _: _donors(workspace.read_table("fine_tune_slides"))
             },
-            settings=lambda *_: [settings.model_dump(), base],
+            settings=lambda *_: [settings.model_dump(exclude=_CHOICE | _SAMPLING), settings.seed, base],
             table="fine_tune_epochs",
             schema={"epoch": pl.Int64}
             | dict.fromkeys(("training_loss", "validation_loss", "validation_error"), pl.Float64),
