@@ -42,11 +42,7 @@ class Site:
         return {"HISTO_CACHE": str(self.folder / "cache"), "HF_HUB_CACHE": str(self.folder / "hub")}
 
     def start(self, point=None, action=kill, command=None):
-        command = command or [
-            "run",
-            "--select",
-            ",".join(step.name for step in _steps(open_workspace(self.study))),
-        ]
+        command = command or ["run", "--select", _selection(self.study)]
         self.logs.mkdir(parents=True, exist_ok=True)
         log = self.logs / f"{len(list(self.logs.glob('*.log')))}.log"
         log.touch()
@@ -147,6 +143,11 @@ def unsettled(study):
         (s.name, key): workspace.state(s, key) for s in _steps(workspace) for key in workspace.keys(s.scope)
     }
     return {place: state for place, state in states.items() if state is not State.FRESH}
+
+
+def _selection(study):
+    """As patterns, since the name `results` would also choose the group that holds the report."""
+    return ",".join(f"[{step.name[0]}]{step.name[1:]}" for step in _steps(open_workspace(study)))
 
 
 def _steps(workspace):
