@@ -6,8 +6,8 @@ from functools import cache
 
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.spec import EncoderSpec
-from histo_assets.environment import disable_telemetry
-from histo_assets.errors import PassingError, is_passing
+from histo_assets.environment import cache_folder, disable_telemetry
+from histo_assets.errors import DiskFullError, PassingError, is_passing
 from histo_assets.recipe import Device, Precision
 
 
@@ -25,6 +25,11 @@ def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precisio
             if is_passing(error):
                 raise
             logging.getLogger(__name__).warning("OpenVINO cannot convert %s; running it on torch.", spec.name)
+        except RuntimeError as error:
+            # All that OpenVINO says of a failed write. It then deletes the file, so the disk has room again.
+            if "iostream error" in str(error):
+                raise DiskFullError(cache_folder()) from error
+            raise
     from histo_assets.encoders.torch_runtime import open_with_torch
 
     return open_with_torch(spec, precision, "cuda" if use_cuda else "cpu")

@@ -110,6 +110,7 @@ class Trap:
         import dagster as dg
         from sqlalchemy import Engine, event
 
+        from histo_assets.defs import instance
         from histo_assets.encoders import cpu
         from histo_assets.steps import building
         from histo_assets.steps.workspace import Workspace
@@ -118,7 +119,7 @@ class Trap:
         self._watch(Workspace, "commit", lambda _, step, *__: f"commit {step.name}")
         self._watch(cpu, "_convert", lambda *_: "conversion")
         self._watch(cpu.ov, "save_model", lambda *_: "saving the model")
-        self._watch(dg.DagsterInstance, "from_config", lambda *_: "first start", by_line=False)
+        self._watch(instance, "_instance", lambda *_: "first start", by_line=False)
         self._watch(dg.JobDefinition, "execute_in_process", lambda *_: "dagster", by_line=False)
         event.listen(Engine, "before_cursor_execute", lambda *_: self._count())
 
