@@ -26,7 +26,7 @@ class Kubelet:
         self._claims, self._image = claims, image
         self.pods, self.processes = {}, {}
         """By name, for every pod of the image that there has been."""
-        self.has_free_gpus, self._loses_next_run = True, True
+        self.has_free_gpus, self.run_lost_at_start = True, None
         self._stop, self._error, self._terminated = threading.Event(), None, set()
         self._thread = threading.Thread(target=self._loop)
 
@@ -83,8 +83,8 @@ class Kubelet:
                 self._call("POST", f"/pods/{name}/binding", json=binding)
                 self.processes[name] = self._start(name, pod)
                 self._set_phase(name, "Running")
-                if name.startswith("dagster-run") and self._loses_next_run:
-                    self._loses_next_run = False
+                if name.startswith("dagster-run") and not self.run_lost_at_start:
+                    self.run_lost_at_start = pod["metadata"]["labels"]["dagster/run-id"]
                     self.kill(name)
         elif process.poll() is None:
             if is_deleted and name not in self._terminated:

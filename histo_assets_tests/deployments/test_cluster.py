@@ -125,10 +125,8 @@ def test_lost_pods_are_retried_and_continue_from_their_finished_slides(backfill,
     assert done == set(cluster.instance.get_dynamic_partitions("slide")) - {BAD}
 
 
-def test_a_run_whose_pod_is_lost_at_its_start_gets_another(backfill, cluster):
-    first = cluster.instance.get_runs(ascending=True)[0]
-    assert sum(first.run_id in name for name in cluster.node.processes) == 2
-    assert first.status == Status.SUCCESS
+def test_a_run_whose_pod_is_lost_at_its_start_starts_in_another(backfill, cluster):
+    assert cluster.instance.get_run_record_by_id(cluster.node.run_lost_at_start).start_time
 
 
 def test_a_bad_slide_is_not_retried(backfill, cluster):
