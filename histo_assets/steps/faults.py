@@ -23,7 +23,8 @@ from histo_assets.store.artifacts import Stamp
 from histo_assets.study import Study
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 60, 24 * 3600
-_AS_GOOD_AS_FULL_BYTES = 2**17
+_AS_GOOD_AS_FULL_BYTES = 32 * 2**20
+"""SQLite frees its write-ahead logs as it closes, so a disk that was full has some room again."""
 
 
 def retry_wait_s(tries: int) -> float:
