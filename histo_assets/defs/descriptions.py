@@ -22,6 +22,7 @@ _HOW_TO_READ = {
     "warehouse": "Query it with `histo sql`.",
 }
 _MANUAL_PAGES = {
+    "report": "report",
     "sources": "tables",
     "slides": "slides",
     "clocks": "clocks",
@@ -48,9 +49,10 @@ def whereabouts(step: Step) -> dict[str, str]:
     """Where its files and its table are, and where to read more."""
     stem = f"artifacts/{step.name}" if step.stem is None else step.stem
     files = f"{stem}*" if step.scope is STUDY else str(PurePosixPath(stem, f"<{step.scope.name}>.*"))
+    page = _MANUAL_PAGES.get(step.name) or _MANUAL_PAGES.get(step.group, "studies")
     found = {
         "files": stem and files,
         "warehouse table": step.table,
-        "manual": f"docs/{_MANUAL_PAGES.get(step.group, 'studies')}.md",
+        "manual": f"docs/{page}.md",
     }
     return {name: value for name, value in found.items() if value}
