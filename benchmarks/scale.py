@@ -134,7 +134,7 @@ def under_the_daemon(folder: Path, n_slides: int) -> Iterator[Row]:
         for stage, key in product(_STAGES, keys):
             (folder / "artifacts" / stage / f"{key}.stamp.json").unlink()
         selection = [{"path": stage.split("/")} for stage in _STAGES]
-        variables = {"backfill": {"assetSelection": selection, "partitionNames": keys}}
+        variables: dict = {"backfill": {"assetSelection": selection, "partitionNames": keys}}
         start = time.time()
         requests.post(f"{url}/graphql", json={"query": _BACKFILL, "variables": variables}).raise_for_status()
         wait_for(
