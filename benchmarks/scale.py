@@ -8,7 +8,6 @@ import shutil
 import time
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -34,13 +33,14 @@ from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
 _ENCODER = 'name = "tiny"\nsource = "resnet18.a1_in1k"\ninput_px = 32\n'
 _SIDE_PX, _LOOKS_AN_AGE = 480, 50
 _STAGES, _BACKFILLED = ("slide_mask", "slide_tiles", "features/tiny"), 2000
+_SLIDES_GRAPH = "locations/histo_assets.definitions/asset-groups/slides/lineage"
 _BACKFILL = """mutation($backfill: LaunchBackfillParams!) {
   launchPartitionBackfill(backfillParams: $backfill) { __typename }
 }"""
 
 
-def make_study(folder: Path, portal: Path, share: float) -> int:
-    """Real ids, tissues, donors and age brackets, with drawn slides. Returns their number."""
+def make_study(folder: Path, portal: Path, share: float) -> None:
+    """Real ids, tissues, donors and age brackets, with drawn slides."""
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "slides").mkdir(parents=True)
     table = pl.read_csv(portal, infer_schema=False).sample(fraction=share, seed=0)
@@ -60,12 +60,11 @@ def make_study(folder: Path, portal: Path, share: float) -> int:
     settings = (folder / "study.toml").read_text()
     (folder / "study.toml").write_text(settings[: settings.index("[exclude.slides]")])
     add_settings(folder, {"tiling": {"widths": [224]}})
-    return len(table)
 
 
-def slide_stages(folder: Path, n_slides: int) -> Iterator[Row]:
+def slide_stages(folder: Path) -> Iterator[Row]:
     """Whatever is not the building of an artifact counts as Dagster's."""
-    build, building = batches.build, 0.0
+    build, building, n_slides = batches.build, 0.0, _n_slides(folder)
 
     def timed(*arguments: Any, **options: Any) -> Any:
         nonlocal building
@@ -107,64 +106,62 @@ def sensors(folder: Path) -> Iterator[Row]:
             yield Row(f"A tick of `{sensor.name}`", f"{taken:.1f} s", "60 s (its time-out)")
 
 
-def under_the_daemon(folder: Path, n_slides: int) -> Iterator[Row]:
-    """Pages in a real browser, then a backfill of some slides whose results were deleted."""
-    count = f"{n_slides:,}"
-    pages = {
+def pages(folder: Path) -> Iterator[Row]:
+    """In a real browser, until the page shows its data."""
+    count = f"{_n_slides(folder):,}"
+    shown = {
         "The asset catalogue": ("assets", "slide_mask"),
-        "The graph of the slide assets": (
-            "locations/histo_assets.definitions/asset-groups/slides/lineage",
-            count,
-        ),
-        "An asset's page": ("assets/features/tiny", count),
-        "Its partitions": ("assets/features/tiny?view=partitions", f"Materialized ({count})"),
+        "The graph of the slide assets": (_SLIDES_GRAPH, count),
+        "An asset's page": ("assets/features/tiny", "n_tiles"),
+        "Its partitions": ("assets/features/tiny?view=partitions", "GTEX-"),
     }
-    with dagster_ui(folder) as url, dg.DagsterInstance.from_config(str(folder / ".dagster")) as instance:
-        with browser_page() as page:
+    with dagster_ui(folder) as url, browser_page() as page:
 
-            def load(path: str, text: str) -> None:
-                page.goto(f"{url}/{path}")
-                page.get_by_text(text).first.wait_for()
+        def load(path: str, text: str) -> None:
+            page.goto(f"{url}/{path}", wait_until="commit")
+            page.get_by_text(text).first.wait_for()
 
-            for label, (path, text) in pages.items():
-                times = [seconds(partial(load, path, text)) for _ in range(4)]
-                yield Row(label, f"{np.median(times[1:]):.1f} s", f"{times[0]:.1f} s (the first time)")
+        for label, (path, text) in shown.items():
+            first, *later = (seconds(partial(load, path, text)) for _ in range(6))
+            yield Row(label, f"{np.median(later):.1f} s", f"{first:.1f} s (the first time)")
 
+
+def backfill(folder: Path) -> Iterator[Row]:
+    """Under the daemon. The slides are fresh, so all of the time is Dagster's."""
+    with dg.DagsterInstance.from_config(str(folder / ".dagster")) as instance, dagster_ui(folder) as url:
         keys = instance.get_dynamic_partitions("slide")[:_BACKFILLED]
-        for stage, key in product(_STAGES, keys):
-            (folder / "artifacts" / stage / f"{key}.stamp.json").unlink()
         selection = [{"path": stage.split("/")} for stage in _STAGES]
         variables: dict = {"backfill": {"assetSelection": selection, "partitionNames": keys}}
         start = time.time()
         requests.post(f"{url}/graphql", json={"query": _BACKFILL, "variables": variables}).raise_for_status()
-        wait_for(
-            lambda: instance.get_backfills()[0].status.name.startswith("COMPLETED"), "the backfill", 3600
-        )
-        total, backfill = time.time() - start, instance.get_backfills()[0]
-        runs = instance.get_runs_count(dg.RunsFilter(tags={"dagster/backfill": backfill.backfill_id}))
-    assert backfill.status.name == "COMPLETED_SUCCESS"
+        wait_for(lambda: instance.get_backfills()[0].status.name != "REQUESTED", "the backfill", 3600)
+        total, done = time.time() - start, instance.get_backfills()[0]
+        runs = instance.get_runs_count(dg.RunsFilter(tags={"dagster/backfill": done.backfill_id}))
+    assert done.status.name == "COMPLETED_SUCCESS"
     yield Row(
         f"A backfill of {len(keys):,} slides, in {runs} runs",
         f"{total:.0f} s",
         "",
-        f"{total / len(keys):.3f} s a slide, work included",
+        f"{total / len(keys):.3f} s a slide",
     )
+
+
+def _n_slides(folder: Path) -> int:
+    return len(list((folder / "slides").iterdir()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("portal", type=Path, help="GTEx's table of slides: `histo fetch slide-table`.")
     parser.add_argument("--share", type=float, default=1, help="Of the slides, to use.")
+    sections = {own.__name__: own for own in (slide_stages, commands, sensors, pages, backfill)}
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     options = parser.parse_args()
     folder = (WORK / f"scale-{options.share:g}").resolve()
-    n_slides = make_study(folder, options.portal, options.share)
-    for rows in (
-        slide_stages(folder, n_slides),
-        commands(folder),
-        sensors(folder),
-        under_the_daemon(folder, n_slides),
-    ):
-        for row in rows:
+    if "slide_stages" in options.only:
+        make_study(folder, options.portal, options.share)
+    for name in options.only:
+        for row in sections[name](folder):
             print(row.markdown(), flush=True)
 
 
