@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.measuring import seconds
 from histo_assets.encoders.cpu import BATCH, converted
-from histo_assets.encoders.cpu_graph import count_multiplications
+from histo_assets.encoders.cpu_stages import count_multiplications
 from histo_assets.encoders.openvino_import import ops, ov
 from histo_assets.encoders.registry import resolve
 from histo_assets.environment import usable_cores

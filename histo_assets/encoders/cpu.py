@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from histo_assets.encoders.cpu_graph import simplify, split_exact_start
+from histo_assets.encoders.cpu_graph import simplify
+from histo_assets.encoders.cpu_stages import split_exact_start
 from histo_assets.encoders.openvino_import import ov
 from histo_assets.encoders.runtime import Encoder, Lane
 from histo_assets.encoders.spec import EncoderSpec

@@ -5,7 +5,8 @@ import torch
 from timm.layers import SwiGLUPacked
 from torch.nn import SiLU
 
-from histo_assets.encoders.cpu_graph import count_multiplications, simplify, split_exact_start
+from histo_assets.encoders.cpu_graph import simplify
+from histo_assets.encoders.cpu_stages import count_multiplications, split_exact_start
 from histo_assets.encoders.openvino_import import ov
 
 SMALL = {"depth": 2, "img_size": 64}
