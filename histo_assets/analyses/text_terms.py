@@ -6,15 +6,13 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from histo_assets.analyses.association import COVARIATES, EFFECT_SCHEMA, associate, with_q, z_scores
+from histo_assets.analyses.association import COVARIATES, EFFECT_SCHEMA, associate, in_unit, with_q, z_scores
 from histo_assets.clocks.ridge import fit_ridge
 
+_UNIT = "sd_per_decade"
 TERM_EFFECTS_SCHEMA = pl.Schema(
     {"term": pl.String, "predictor": pl.String}
-    | {
-        f"{name}_sd_per_decade" if name in ("effect", "low", "high", "se") else name: kind
-        for name, kind in EFFECT_SCHEMA.items()
-    }
+    | in_unit(EFFECT_SCHEMA.to_frame(), _UNIT).schema
     | {"joint_ridge_years_per_sd": pl.Float64}
 )
 
@@ -30,9 +28,9 @@ def term_effects(rows: pl.DataFrame, scores: np.ndarray, terms: list[str]) -> pl
     joint = fit_ridge(standard, rows.select(predictors).to_numpy(), donors, scaling="standard")
     in_decades = rows.with_columns(pl.col(predictors) / 10)
     tables = [
-        associate(in_decades, standard, predictor, (*COVARIATES, "gap_adj"))
-        .rename({name: f"{name}_sd_per_decade" for name in ("effect", "low", "high", "se")})
-        .with_columns(term=pl.Series(terms), predictor=pl.lit(predictor), joint_ridge_years_per_sd=weights)
+        in_unit(associate(in_decades, standard, predictor, (*COVARIATES, "gap_adj")), _UNIT).with_columns(
+            term=pl.Series(terms), predictor=pl.lit(predictor), joint_ridge_years_per_sd=weights
+        )
         for predictor, weights in zip(predictors, joint.weights.T / joint.scale, strict=True)
     ]
     return pl.concat(tables).select(*TERM_EFFECTS_SCHEMA)

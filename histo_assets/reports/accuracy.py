@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.cohorts import age_caveat
+from histo_assets.clocks.cohorts import age_caveat, age_kind_of
 from histo_assets.reports.style import GREY, PALETTE, clipped, figure
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _SPREAD_YEARS = 3
 def draw_accuracy(metrics: pl.DataFrame, path: BinaryIO) -> None:
     """A row for each tissue, first on top."""
     y = np.arange(len(metrics))
-    with figure(path, 7.5, 1.2 + 0.17 * max(3, len(y)), age_caveat("+".join(metrics["age_kind"]))) as drawing:
+    with figure(path, 7.5, 1.2 + 0.17 * max(3, len(y)), age_caveat(age_kind_of(metrics))) as drawing:
         axes = drawing.subplots()
         axes.hlines(y, metrics["mae_years_low"], metrics["mae_years_high"], PALETTE[0], linewidth=1.3)
         axes.plot(metrics["mae_years"], y, "o", markersize=4.5, label="Clock, with 95% interval")

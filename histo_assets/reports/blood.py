@@ -6,7 +6,7 @@ from textwrap import fill
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.cohorts import age_caveat
+from histo_assets.clocks.cohorts import age_caveat, age_kind_of
 from histo_assets.reports.style import GREY, PALETTE, figure
 
 WEAK_MODEL = "\u2020 The blood model is no better than its null."
@@ -20,7 +20,7 @@ def marked(rows: pl.DataFrame, column: str) -> list[str]:
 
 def footnote(rows: pl.DataFrame, *more: str) -> str:
     weak = None if rows["beats_null"].all() else WEAK_MODEL
-    return " ".join(filter(None, [*more, weak, age_caveat("+".join(rows["age_kind"]))]))
+    return " ".join(filter(None, [*more, weak, age_caveat(age_kind_of(rows))]))
 
 
 def draw_performance(metrics: pl.DataFrame, path: Path) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from histo_assets.reports.blood import footnote, marked
+from histo_assets.reports.effects import SIGNIFICANT_Q
 from histo_assets.reports.style import DIVERGING, GREY, PALETTE, figure
 
-_Q = 0.05
 _LABELLED = 6
 
 
@@ -19,7 +19,7 @@ def draw_heatmap(effects: pl.DataFrame, path: Path) -> None:
     organs = effects.unique("organ", maintain_order=True)
     diseases = effects["disease"].unique().sort().to_list()
     y, x = (effects[name].rank("dense").to_numpy() - 1 for name in ("organ", "disease"))
-    note = footnote(effects, f"* q < {_Q}, two-sided. Hatched: no controls to compare with.")
+    note = footnote(effects, f"* q < {SIGNIFICANT_Q}, two-sided. Hatched: no controls to compare with.")
     width, height = max(7, 2.8 + 0.8 * len(diseases)), 2.6 + 0.22 * len(organs)
     with figure(path, width, height, note) as drawing:
         panels = drawing.subplots(1, 2, sharey=True)
@@ -32,7 +32,7 @@ def draw_heatmap(effects: pl.DataFrame, path: Path) -> None:
             axes.patch.set(hatch="////", edgecolor="#cccccc")
             edges = (np.arange(count + 1) - 0.5 for count in grid.shape[::-1])
             cells = axes.pcolormesh(*edges, grid, cmap=DIVERGING, vmin=-limit, vmax=limit)
-            for at in np.flatnonzero(effects[f"{prefix}q"].to_numpy() < _Q):
+            for at in np.flatnonzero(effects[f"{prefix}q"].to_numpy() < SIGNIFICANT_Q):
                 colour = "white" if abs(grid[y[at], x[at]]) > 0.6 * limit else "black"
                 axes.plot(x[at], y[at], marker=(6, 2, 0), color=colour, markersize=5, markeredgewidth=0.8)
             names = [fill(name, 30) for name in diseases]
@@ -46,12 +46,12 @@ def draw_volcano(effects: pl.DataFrame, path: Path) -> None:
     """The strongest findings are numbered, since names would overlap."""
     rows = effects.drop_nulls("p").sort("p", "disease", "organ")
     rows = rows.with_columns(height=-pl.col("p").clip(1e-300).log10())
-    is_found = pl.col("q") < _Q
+    is_found = pl.col("q") < SIGNIFICANT_Q
     with figure(path, 7, 3.8, footnote(effects, "Within series.")) as drawing:
         axes = drawing.subplots()
         for chosen, marker, colour, label in (
-            (is_found & pl.col("beats_null"), "o", PALETTE[1], f"q < {_Q}"),
-            (~is_found & pl.col("beats_null"), "o", GREY, f"q \u2265 {_Q}"),
+            (is_found & pl.col("beats_null"), "o", PALETTE[1], f"q < {SIGNIFICANT_Q}"),
+            (~is_found & pl.col("beats_null"), "o", GREY, f"q \u2265 {SIGNIFICANT_Q}"),
             (~pl.col("beats_null"), "x", GREY, "Weak model \u2020"),
         ):
             if len(own := rows.filter(chosen)):

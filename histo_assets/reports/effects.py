@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.cohorts import age_caveat
-from histo_assets.reports.style import DIVERGING, GREY, PALETTE, SEQUENTIAL, figure
+from histo_assets.clocks.cohorts import age_caveat, age_kind_of
+from histo_assets.reports.style import DIVERGING, GREY, PALETTE, SEQUENTIAL, clipped, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ def effects_figure(
     path: Path, table: pl.DataFrame, width: float, height: float, key: str = FOREST_KEY
 ) -> Iterator["Figure"]:
     """A figure whose footnote says when ages were not exact."""
-    caveat = age_caveat("+".join(table["age_kind"].drop_nulls().unique()))
+    caveat = age_caveat(age_kind_of(table))
     with figure(path, width, height, textwrap.fill(f"{key} {caveat or ''}", int(17 * width))) as drawing:
         yield drawing
 
@@ -39,9 +39,7 @@ def draw_nothing(path: Path, reason: str) -> None:
 
 
 def short(label: str, width: int = 42) -> str:
-    """The middle goes, since long names often differ only at their ends."""
-    label = label.replace("_", " ")
-    return label if len(label) <= width else f"{label[: width // 2]}\u2026{label[1 - width // 2 :]}"
+    return clipped(label.replace("_", " "), width)
 
 
 def forest(

@@ -6,12 +6,13 @@ from textwrap import shorten
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.cohorts import age_caveat
+from histo_assets.clocks.cohorts import age_caveat, age_kind_of
+from histo_assets.reports.effects import SIGNIFICANT_Q
 from histo_assets.reports.style import DIVERGING, GREY, PALETTE, figure
 
 _EFFECT = "effect_sd_per_decade"
 _PREDICTORS = {"age": "age", "gap_adj": "age gap"}
-_NAMED, _HEATMAP_TERMS, _FDR = 5, 40, 0.05
+_NAMED, _HEATMAP_TERMS = 5, 40
 
 
 def _label(term: str) -> str:
@@ -20,15 +21,15 @@ def _label(term: str) -> str:
 
 def draw_volcanoes(effects: pl.DataFrame, path: Path) -> None:
     n_models = effects["model"].n_unique()
-    note = f"Orange: q < {_FDR}. {age_caveat(effects['age_kind'][0]) or ''}"
+    note = f"Orange: q < {SIGNIFICANT_Q}. {age_caveat(effects['age_kind'][0]) or ''}"
     with figure(path, 8, 0.6 + 2.8 * n_models, note) as drawing:
         parts = effects.partition_by("model", "predictor", as_dict=True).items()
         for axes, ((model, predictor), part) in zip(drawing.subplots(n_models, 2).flat, parts, strict=True):
             own = part.drop_nulls("p").sort("p").with_columns(height=-pl.col("p").clip(1e-300).log10())
             axes.scatter(
-                own[_EFFECT], own["height"], 10, [PALETTE[1] if q < _FDR else GREY for q in own["q"]]
+                own[_EFFECT], own["height"], 10, [PALETTE[1] if q < SIGNIFICANT_Q else GREY for q in own["q"]]
             )
-            named = own.filter(pl.col("q") < _FDR).head(_NAMED).select("term", _EFFECT, "height")
+            named = own.filter(pl.col("q") < SIGNIFICANT_Q).head(_NAMED).select("term", _EFFECT, "height")
             for rank, (term, *point) in enumerate(named.rows()):
                 line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (0, 0.5)}
                 place = (1.03, 0.95 - 0.09 * rank)
@@ -52,11 +53,11 @@ def draw_heatmap(effects: pl.DataFrame, path: Path) -> None:
     cells = cells.join(effects, on=("term", "tissue"), how="left", maintain_order="left")
     values, q = (cells[name].to_numpy().reshape(len(terms), -1) for name in (_EFFECT, "q"))
     limit = np.nanmax(np.abs(values), initial=0.01)
-    note = f"Dots: q < {_FDR}. {age_caveat('+'.join(effects['age_kind'].unique())) or ''}"
+    note = f"Dots: q < {SIGNIFICANT_Q}. {age_caveat(age_kind_of(effects)) or ''}"
     with figure(path, 4.5 + 0.18 * len(tissues), 3.2 + 0.15 * len(terms), note) as drawing:
         axes = drawing.subplots()
         image = axes.imshow(values, DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
-        axes.plot(*np.nonzero(q < _FDR)[::-1], "k.", markersize=3)
+        axes.plot(*np.nonzero(q < SIGNIFICANT_Q)[::-1], "k.", markersize=3)
         axes.set_xticks(range(len(tissues)), tissues, rotation=90)
         axes.set_yticks(range(len(terms)), map(_label, terms))
         axes.set_title(effects["model"][0])
