@@ -1,9 +1,7 @@
 """The layouts of a gene count file. Each reader gives the file's rows as they are, for chosen samples."""
 
 import csv
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.sources.spelling import clean, header_key
-from histo_assets.sources.tables import read_table
-from histo_assets.sources.text_files import read_bytes
+from histo_assets.sources.tables import BINARY_STARTS, read_table
+from histo_assets.sources.text_files import gunzipped, read_bytes
 
 ENSEMBL_ID = r"ENS[A-Z]*G\d{11}"
 STREAM_FROM_BYTES = 16 * 2**20
@@ -48,7 +46,7 @@ def read_count_file(path: Path, wanted: Collection[str] | None) -> CountFile:
     start = read_bytes(path, 8)
     if start.startswith(b"\x89HDF"):
         return _read_h5ad(path, wanted)
-    is_text = not start.startswith((b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    is_text = not start.startswith(BINARY_STARTS)
     is_gct = start.removeprefix(b"\xef\xbb\xbf").startswith((b"#1.2", b"#1.3"))
     if is_gct or (is_text and path.stat().st_size > STREAM_FROM_BYTES):
         return _read_stream(path, wanted, is_gct=is_gct)
@@ -110,8 +108,7 @@ def _read_stream(path: Path, wanted: Collection[str] | None, *, is_gct: bool) ->
     import pyarrow as pa
     import pyarrow.csv
 
-    with path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    with gunzipped(path) as stream:
         try:
             header = stream.readline()
             # GCT 1.3 says how many columns and rows of annotation precede the counts.
@@ -144,8 +141,6 @@ def _read_stream(path: Path, wanted: Collection[str] | None, *, is_gct: bool) ->
                 pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
             )
             cells = pa.Table.from_batches(batches, batches.schema)
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
         except (ValueError, csv.Error) as error:
             raise HistoError(
                 f"{path} is incomplete, or not UTF-8 text with a count for each gene and sample "

@@ -1,9 +1,7 @@
 """Methylation betas, probes x samples, and the coefficient tables of linear clocks."""
 
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +11,8 @@ import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.sources.spelling import clean
-from histo_assets.sources.tables import read_table
-from histo_assets.sources.text_files import read_bytes
+from histo_assets.sources.tables import BINARY_STARTS, read_table
+from histo_assets.sources.text_files import gunzipped, read_bytes
 
 STREAM_FROM_BYTES = 16 * 2**20
 """Larger text is filtered line by line, and must be plain UTF-8 with its header first."""
@@ -40,7 +38,7 @@ class Betas:
 
 def read_betas(path: Path, probes: Collection[str]) -> pl.DataFrame:
     """`probe`, then a column for each sample. Memory follows the probes asked for, not the file."""
-    is_text = not read_bytes(path, 4).startswith((b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    is_text = not read_bytes(path, 4).startswith(BINARY_STARTS)
     is_large = is_text and path.stat().st_size > STREAM_FROM_BYTES
     samples, table = (_read_stream if is_large else _read_whole)(path, probes)
     if len({"probe", "", *samples}) < len(samples) + 2 or not samples:
@@ -93,8 +91,7 @@ def _read_whole(path: Path, _probes: Collection[str]) -> tuple[list[str], pl.Dat
 
 def _read_stream(path: Path, probes: Collection[str]) -> tuple[list[str], pl.DataFrame]:
     wanted, lines, blocks = {probe.encode() for probe in probes}, list[bytes](), []
-    with path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    with gunzipped(path) as stream:
         try:
             header, first = stream.readline().decode("utf-8-sig"), stream.readline()
             separator = max("\t,;", key=header.count)
@@ -117,8 +114,6 @@ def _read_stream(path: Path, probes: Collection[str]) -> tuple[list[str], pl.Dat
                     blocks.append(parse()[1:])
                     lines.clear()
             blocks.append(parse()[1:])
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
         except (ValueError, pl.exceptions.PolarsError):
             raise HistoError(
                 f"{path} is incomplete, or not UTF-8 text with a beta for each probe and sample."

@@ -15,7 +15,10 @@ from histo_assets.sources.numbers import could_be_thousands, decimal_marks, pars
 from histo_assets.sources.spelling import blank_missing, clean, clean_cells, header_key, slide_id_from
 from histo_assets.sources.text_files import read_bytes
 
+_PARQUET_START = b"PAR1"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+BINARY_STARTS = (_PARQUET_START, *_WORKBOOK_STARTS)
+"""The first bytes of the tables that are not text."""
 _UNIT = re.compile(
     r"[(\[][^\d]*2?[)\]]|-|%|units?|y|yrs?|years?|min(utes)?|[u\u00b5\u03bc]m(\W.*|2|\u00b2)?", re.IGNORECASE
 )
@@ -136,7 +139,7 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
     `known` holds header keys that tell the header from title rows, and the right sheet from others.
     """
     start = read_bytes(path, 4)
-    if start == b"PAR1":
+    if start == _PARQUET_START:
         grid = grids.read_parquet(path)
     elif start in _WORKBOOK_STARTS:
         grid = grids.read_workbook(path, known)

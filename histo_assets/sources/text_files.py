@@ -2,6 +2,9 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 import charset_normalizer
@@ -12,11 +15,20 @@ MAX_BYTES = 4 * 2**30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
+@contextmanager
+def gunzipped(path: Path) -> Iterator[gzip.GzipFile | BufferedReader]:
+    """The file's contents as a stream, whether it is gzipped or not."""
+    try:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
+
+
 def read_bytes(path: Path, count: int = -1) -> bytes:
     """The file's first `count` bytes, or all of them, after gunzipping."""
     try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        with gunzipped(path) as stream:
             if count >= 0:
                 return stream.read(count)
             blocks: list[bytes] = []
@@ -25,8 +37,6 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
                 if max(stream.tell(), path.stat().st_size) > MAX_BYTES:
                     raise HistoError(f"{path} holds over {MAX_BYTES // 2**30} GiB. Save it as Parquet.")
             return b"".join(blocks)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
     except OSError as error:
         raise HistoError(f"Cannot read {path}: {error.strerror}.") from None
 
