@@ -1,6 +1,5 @@
 """study.toml as one validated model."""
 
-import tomllib
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +17,7 @@ from histo_assets.settings import Settings, StudyPath
 from histo_assets.sources.addresses import Address
 from histo_assets.sources.exclusions import Exclusions
 from histo_assets.sources.scratch import ScratchSettings
-from histo_assets.store.formats import check_version
+from histo_assets.store.formats import read_toml
 
 STUDY_FILE = "study.toml"
 
@@ -66,9 +65,4 @@ def load_study(folder: Path) -> Study:
     path = folder / STUDY_FILE
     if not path.is_file():
         raise HistoError(f"{folder} is not a study: it has no {STUDY_FILE}. Make one with `histo init`.")
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise HistoError(f"{path}: {error}") from None
-    check_version("study", settings.pop("format_version", 1), path)
-    return Study.checked(settings | {"folder": folder}, str(path), context={"folder": folder})
+    return Study.checked(read_toml("study", path) | {"folder": folder}, str(path), context={"folder": folder})

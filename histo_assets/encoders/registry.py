@@ -1,7 +1,6 @@
 """Encoders by name or by path."""
 
 import re
-import tomllib
 from pathlib import Path
 
 from histo_assets.encoders.catalogue import BUILT_IN
@@ -10,7 +9,7 @@ from histo_assets.environment import cache_folder
 from histo_assets.errors import HistoError
 from histo_assets.store.atomic import write_text
 from histo_assets.store.digests import DigestMemo, digest
-from histo_assets.store.formats import check_version
+from histo_assets.store.formats import read_toml
 
 DECLARATION = "encoder.toml"
 MODEL_FILES = (".safetensors", ".bin", ".pth", ".pt", ".pt2", ".json", ".txt", ".py")
@@ -72,11 +71,7 @@ def read_declaration(path: Path) -> EncoderSpec:
 
 
 def _declared(path: Path) -> EncoderSpec:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise HistoError(f"{path}: {error}") from None
-    check_version("encoder", values.pop("format_version", 1), path)
+    values = read_toml("encoder", path)
     if "is_trusted" in values:
         raise HistoError(f"{path}: an encoder cannot trust itself. Use [embedding] trust_remote_code.")
     if (base := values.pop("base", None)) is not None and str(base) not in BUILT_IN:

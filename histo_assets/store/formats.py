@@ -1,6 +1,8 @@
 """The version of each stored format. docs/formats.md describes them."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from histo_assets.errors import HistoError
 
@@ -31,3 +33,13 @@ def check_version(kind: str, version: object, path: Path) -> None:
             f"{path} is in {kind} format {version}, and this release reads format {VERSIONS[kind]}. "
             "Upgrade Histo Assets."
         )
+
+
+def read_toml(kind: str, path: Path) -> dict[str, Any]:
+    """A file that users write, and may leave the version out of."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise HistoError(f"{path}: {error}") from None
+    check_version(kind, values.pop("format_version", 1), path)
+    return values
