@@ -46,6 +46,11 @@ class EncoderCard(Settings):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     pooling: str
+    """For a slide encoder: that of its tile encoder, then its own."""
+
+    @property
+    def is_slide_encoder(self) -> bool:
+        return ", then " in self.pooling
 
 
 class Recipe(Settings):

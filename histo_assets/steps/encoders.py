@@ -34,6 +34,11 @@ def encoder_keys(study: Study) -> dict[str, str]:
     return asset_keys([*study.embedding.encoders, *([FINE_TUNED] if study.models.fine_tune else [])])
 
 
+def embedding_step(study: Study) -> str:
+    """In a study with slides, the step that gives each the vector that the clocks use."""
+    return f"features/{next(iter(encoder_keys(study)))}"
+
+
 def named_spec(study: Study, name: str) -> EncoderSpec:
     spec = find(name, study.folder)
     return trusted(spec) if name in study.embedding.trust_remote_code else spec

@@ -9,10 +9,8 @@ from histo_assets.clocks.cohorts import age_caveat
 from histo_assets.clocks.intervals import COVERAGE
 from histo_assets.reports.document import Block, Section
 from histo_assets.steps.analyses.frame import GAPS
-from histo_assets.steps.encoders import FINE_TUNING_STEP, asset_keys
+from histo_assets.steps.encoders import FINE_TUNING_STEP, asset_keys, embedding_step
 from histo_assets.steps.external.cohorts import study_cohorts
-from histo_assets.steps.report.age_maps import AGE_MAPS
-from histo_assets.steps.slide_features import clock_features
 from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
@@ -57,11 +55,12 @@ def _features(workspace: Workspace, card: ClockCard) -> list[str]:
     if card.recipe is None:
         return [f"Each slide was described by {n_features:,} features that were made elsewhere."]
     tiling, encoder = card.recipe.tiling, card.recipe.encoder
-    stamps = workspace.stamps(clock_features(workspace.study).removeprefix("slide_")).values()
+    study = workspace.study
+    stamps = () if study.inputs.features else workspace.stamps(embedding_step(study)).values()
     runs = {f"{s.facts['precision']} on {s.facts['device'].upper()}" for s in stamps if "device" in s.facts}
     colour = "converted to sRGB" if tiling.colour == "srgb" else "as stored"
     cap = f", of which at most {card.max_tiles:,} were drawn from each slide" if card.max_tiles else ""
-    pooled = "averaged over tiles" if AGE_MAPS in workspace.steps else "pooled by the slide encoder"
+    pooled = "pooled by the slide encoder" if encoder.is_slide_encoder else "averaged over tiles"
     return [
         f"Tissue was found {_MASKS[tiling.mask]} and divided into tiles of {tiling.stride} px at "
         f"{tiling.mpp:g} µm/px{cap}.",
