@@ -40,6 +40,9 @@ def query(path: Path, sql: str) -> pl.DataFrame:
     with duckdb.connect(path, read_only=True, config=_OFFLINE) as database:
         check_version("warehouse", database.sql("FROM histo_assets_format").fetchall()[0][0], path)
         try:
-            return database.sql(sql).pl()
+            rows = database.sql(sql)
+            if rows is None:
+                raise HistoError("The query gives no table. Try SHOW TABLES.")
+            return rows.pl()
         except duckdb.Error as error:
             raise HistoError(str(error)) from None

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from histo_assets.errors import HistoError
+from histo_assets.store import warehouse
 from histo_assets.store.artifacts import Artifact, Stamp
 from histo_assets.store.atomic import atomic
 from histo_assets.store.digests import DigestMemo
@@ -61,3 +63,10 @@ def test_exported_text_is_never_a_formula():
     table = pl.DataFrame({"=id": ["=1+1", "@x", "-2+3", "plain"], "gap": [-1.5, 2.0, None, 0.0]})
     rows = list(csv.reader(io.StringIO(to_csv(table))))
     assert rows == [["'=id", "gap"], ["'=1+1", "-1.5"], ["'@x", "2.0"], ["'-2+3", ""], ["plain", "0.0"]]
+
+
+def test_an_empty_query_is_refused_in_words(tmp_path):
+    warehouse.build({"t": pl.DataFrame({"a": [1]})}, {"t": "A table."}, path := tmp_path / "w.duckdb")
+    for sql in ("", "-- nothing"):
+        with pytest.raises(HistoError, match="gives no table"):
+            warehouse.query(path, sql)
