@@ -10,8 +10,8 @@ from histo_assets.clocks.clock import load_clock
 from histo_assets.reports.age_maps import read_age_map
 from histo_assets.reports.style import DIVERGING, GREY, figure
 from histo_assets.slides.tiles import read_tiles
+from histo_assets.steps.age_maps import slide_picture
 from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.report.age_maps import slide_picture
 from histo_assets.steps.step import Work
 
 PICTURE = Path(__file__).with_name("report.png")

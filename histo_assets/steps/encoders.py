@@ -44,6 +44,12 @@ def named_spec(study: Study, name: str) -> EncoderSpec:
     return trusted(spec) if name in study.embedding.trust_remote_code else spec
 
 
+def clocks_average_tiles(study: Study) -> bool:
+    """Whether the clocks' features are means over tiles whose own features the study keeps."""
+    name = study.embedding.encoders[0]
+    return not study.inputs.features and (name == FINE_TUNED or not named_spec(study, name).tile_encoder)
+
+
 def encoder_spec(workspace: Workspace, name: str) -> EncoderSpec:
     """As `named_spec`, but also for the encoder that the study has fine-tuned."""
     if name == FINE_TUNED:

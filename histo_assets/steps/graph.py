@@ -4,10 +4,10 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from histo_assets.steps import analyses, blood, external, models
+from histo_assets.steps.age_maps import age_map_steps
 from histo_assets.steps.clocks import clock_steps
 from histo_assets.steps.quality import quality_steps
 from histo_assets.steps.report import report_step
-from histo_assets.steps.report.age_maps import age_map_steps
 from histo_assets.steps.slide_features import slide_feature_steps
 from histo_assets.steps.slides import slide_steps
 from histo_assets.steps.sources import source_steps

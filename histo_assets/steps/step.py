@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from histo_assets.store.names import safe_key
 from histo_assets.store.sql_models import Check
 
 if TYPE_CHECKING:
@@ -86,6 +87,10 @@ class Work:
         """A file of an upstream step: of this partition, or the one of a whole-study step."""
         step = self.workspace.steps[step_name]
         return self.workspace.artifact(step, WHOLE if step.scope is STUDY else self.key).path(suffix)
+
+    def of_slide(self, slide_id: str) -> "Work":
+        """For reading one slide's files in a step of another scope."""
+        return Work(self.workspace, self.step, safe_key(slide_id))
 
     def read_table(self, step_name: str) -> pl.DataFrame:
         return pl.read_parquet(self.input(step_name, ".parquet"), glob=False)

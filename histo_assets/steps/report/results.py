@@ -11,8 +11,8 @@ from histo_assets.reports.cells import heading
 from histo_assets.reports.document import Block, Figure, Section, Table
 from histo_assets.reports.estimates import draw_estimates
 from histo_assets.reports.small_cells import MIN_DONORS
+from histo_assets.steps.age_maps import AGE_MAPS
 from histo_assets.steps.external.cohorts import study_cohorts
-from histo_assets.steps.report.age_maps import AGE_MAPS
 from histo_assets.steps.report.guide import Entry, guide
 from histo_assets.steps.report.sharing import shared_rows
 from histo_assets.steps.step import Step
