@@ -20,12 +20,15 @@ class Settings(BaseModel):
             return cls.model_validate(values, context=context)
         except ValidationError as error:
             faults = (
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".lstrip(
-                    ": "
-                )
+                f"{'.'.join(map(str, fault['loc']))}: {_in_words(fault['msg'])}".lstrip(": ")
                 for fault in error.errors()
             )
             raise HistoError(f"{source}: {'; '.join(faults)}") from None
+
+
+def _in_words(message: str) -> str:
+    unknown = "there is no such setting here; check its spelling and its [section]"
+    return message.removeprefix("Value error, ").replace("Extra inputs are not permitted", unknown)
 
 
 def _from_study_folder(path: Path, info: ValidationInfo) -> Path:

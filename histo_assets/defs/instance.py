@@ -15,6 +15,9 @@ UNFINISHED = [
     dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
 ]
 
+# Capturing a run's output takes four more processes, two of which answer Ctrl+C with a traceback.
+_NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+
 _SETTINGS = """\
 # Written once; yours to edit.
 telemetry:
@@ -59,14 +62,14 @@ def open_instance(study_folder: Path) -> dg.DagsterInstance:
 
 def _instance(home: Path) -> dg.DagsterInstance:
     settings = yaml.safe_load((home / "dagster.yaml").read_bytes()) or {}
-    if {"storage", "event_log_storage"} & settings.keys():
-        return dg.DagsterInstance.from_config(str(home))
-    log = {
-        "module": HeldEventLog.__module__,
-        "class": HeldEventLog.__name__,
-        "config": {"base_dir": str(home / "history" / "runs")},
-    }
-    return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": log})
+    overrides: dict[str, object] = {} if "compute_logs" in settings else {"compute_logs": _NO_CAPTURE}
+    if not {"storage", "event_log_storage"} & settings.keys():
+        overrides["event_log_storage"] = {
+            "module": HeldEventLog.__module__,
+            "class": HeldEventLog.__name__,
+            "config": {"base_dir": str(home / "history" / "runs")},
+        }
+    return dg.DagsterInstance.local_temp(str(home), overrides=overrides)
 
 
 def _create(home: Path) -> None:

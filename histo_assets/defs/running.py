@@ -1,5 +1,6 @@
 """Materialise what is missing or stale, through Dagster, in this process."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -165,6 +166,9 @@ class _Runner:
         label = "tables" if scope is STUDY else ", ".join(names)
         total, unit = (len(batch.steps), "asset") if scope is STUDY else (len(batch.keys), scope.name)
         with tqdm(desc=label, total=total, unit=unit, disable=None) as bar:
+            if bar.disable:
+                # Without a terminal, a job's log would otherwise stay empty for hours.
+                tqdm.write(f"Running {label}: {total:,} {unit}(s).", file=sys.stderr)
 
             def record(outcomes: list[Outcome]) -> None:
                 bar.update(outcomes[0].step.name in names)
@@ -204,6 +208,8 @@ class _Runner:
         errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
         # Faults of single partitions end in a Failure. Anything else would only happen again.
         for error in errors:
+            if error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__:
+                raise HistoError("Interrupted. Finished work is kept: run again to continue.")
             if error and error.cls_name != "Failure":
                 raise HistoError(f"The run stopped: {(error.cause or error).message.strip()}")
         if not result.success and not errors:

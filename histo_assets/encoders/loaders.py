@@ -49,13 +49,17 @@ def timm_arguments(spec: EncoderSpec) -> dict[str, Any]:
     return arguments
 
 
-def _timm(spec: EncoderSpec) -> Backbone:
+def check_timm_name(spec: EncoderSpec) -> None:
     if not timm.is_model(spec.source):
         from histo_assets.encoders.catalogue import BUILT_IN
 
         close = difflib.get_close_matches(spec.source, sorted({*BUILT_IN, *timm.list_models()}), n=3)
         hint = f" Did you mean {', '.join(close)}?" if close else ""
         raise HistoError(f"There is no encoder or timm model named {spec.source!r}.{hint}")
+
+
+def _timm(spec: EncoderSpec) -> Backbone:
+    check_timm_name(spec)
     file = str(weights_file(spec)) if spec.folder else _cached_by_timm(spec.source)
     overlay = {"file": file, "custom_load": False} if file else None
     return _pooled_timm(spec, spec.source, pretrained_cfg_overlay=overlay)

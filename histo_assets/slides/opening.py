@@ -13,7 +13,7 @@ MAX_AREA_MM2 = 15_000
 """Four times a double-width glass slide."""
 
 _CZI_SIGNATURE = b"ZISRAWFILE"
-_MPP_FIX = "state the pixel size with --mpp or in the metadata's `mpp` column"
+_MPP_FIX = "give the microns per pixel with --mpp (outside a study) or in the metadata's `mpp` column"
 
 
 def open_slide(path: Path, mpp: float | None = None) -> Slide:

@@ -75,6 +75,7 @@ def structure_steps(study: Study) -> list[Step]:
                 ),
                 plain(figures.draw_gap_correlations),
                 settings=("min_donors",),
+                if_empty="It needs two tissues with enough donors in common.",
             )
         )
     return steps
