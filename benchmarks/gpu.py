@@ -16,8 +16,9 @@ from histo_assets.encoders.embedding import embed_tiles
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.recipe import Tiling
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 
 

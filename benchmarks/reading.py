@@ -11,9 +11,10 @@ from benchmarks.measuring import Row, alternately, rate_row, seconds
 from benchmarks.slides import Scan
 from histo_assets.environment import usable_cores
 from histo_assets.recipe import Tiling
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.stream import stream_tiles
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 
 _REFERENCE_PX = 1.2e8

@@ -47,8 +47,9 @@ def histo_job(model_name: str | None, precision: Any) -> Job:
     from histo_assets.encoders.opening import open_encoder
     from histo_assets.encoders.registry import resolve
     from histo_assets.recipe import Tiling
-    from histo_assets.slides.mask import find_tissue, read_thumbnail
+    from histo_assets.slides.mask import find_tissue
     from histo_assets.slides.opening import open_slide
+    from histo_assets.slides.thumbnail import read_thumbnail
     from histo_assets.slides.tiles import place_tiles
 
     encoder = open_encoder(resolve(model_name), "cpu", precision) if model_name else None

@@ -15,10 +15,11 @@ from histo_assets.encoders.tile_features import SlideEmbedding, stack_embeddings
 from histo_assets.errors import HistoError, SlideError, SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Slide
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
 from histo_assets.slides.sampling import cap_facts, capped
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 from histo_assets.sources.slide_files import SlideFile
 from histo_assets.store.atomic import atomic

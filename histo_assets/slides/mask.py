@@ -13,10 +13,8 @@ from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.recipe import MaskMethod
 from histo_assets.slides.base import Slide
 from histo_assets.slides.segmentation import segment
-from histo_assets.slides.thumbnail import Thumbnail, read_thumbnail
+from histo_assets.slides.thumbnail import Thumbnail
 from histo_assets.store.formats import check_version, format_stamp
-
-__all__ = ["Mask", "Thumbnail", "find_tissue", "read_geojson", "read_thumbnail", "write_geojson"]
 
 
 @dataclass(frozen=True)

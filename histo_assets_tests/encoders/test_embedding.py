@@ -14,8 +14,9 @@ from histo_assets.encoders.embedding import embed_tiles
 from histo_assets.encoders.tile_features import read_embedding
 from histo_assets.recipe import Tiling
 from histo_assets.slides import tiff
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets_tests.encoders.test_runtime import colour_encoder

@@ -13,9 +13,10 @@ from PIL import Image
 from histo_assets.errors import SlideError
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Box
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.stream import stream_tiles
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 
 HALF_MICRON = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER"}

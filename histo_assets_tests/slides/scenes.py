@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import shapely
 
-from histo_assets.slides.mask import find_tissue, read_thumbnail
+from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.plane import resize
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets_tests.slides.builders import repeated
 

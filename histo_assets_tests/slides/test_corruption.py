@@ -5,9 +5,9 @@ import tifffile
 from histo_assets.errors import SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Box
-from histo_assets.slides.mask import read_thumbnail
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.openslide_formats import OpenSlideSlide
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets_tests.slides.builders import (
     HALF_MICRON,

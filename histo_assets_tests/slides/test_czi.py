@@ -8,9 +8,9 @@ from pylibCZIrw import czi
 
 from histo_assets.errors import SlideStatus
 from histo_assets.slides.base import Box
-from histo_assets.slides.mask import read_thumbnail
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.plane import resize
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.writing import write_czi
 from histo_assets_tests.slides.builders import difference, pink, process, refused, whole, write_jpeg_xr_czi
 

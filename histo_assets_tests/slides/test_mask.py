@@ -12,11 +12,12 @@ from skimage import color, filters
 
 from histo_assets.errors import SlideStatus
 from histo_assets.recipe import Tiling
-from histo_assets.slides.mask import Mask, find_tissue, read_geojson, read_thumbnail, write_geojson
+from histo_assets.slides.mask import Mask, find_tissue, read_geojson, write_geojson
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
 from histo_assets.slides.plane import resize
 from histo_assets.slides.segmentation import segment
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles, read_tiles, write_tiles
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets_tests.slides import scenes

@@ -15,9 +15,9 @@ from PIL import ImageCms
 from histo_assets.errors import SlideStatus
 from histo_assets.recipe import Tiling
 from histo_assets.slides import plane, stream, tiff
-from histo_assets.slides.mask import read_thumbnail
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.openslide_formats import OpenSlideSlide
+from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import Tiles
 from histo_assets.slides.writing import write_czi, write_picture_as_svs, write_svs
 from histo_assets_tests.slides.builders import (
