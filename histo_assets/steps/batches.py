@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
 from histo_assets.steps.building import Outcome, build
-from histo_assets.steps.slides import reads_slide
 from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import State, Workspace
 
@@ -25,7 +24,7 @@ def staged(
     workspace: Workspace, steps: Sequence[Step], keys: Sequence[str], *, force: bool = False
 ) -> Generator[list[str], None, None]:
     """All the keys, in windows. Remote slides that these steps must read are on disk during theirs."""
-    inputs, readers = workspace.inputs, [step for step in steps if reads_slide(step)]
+    inputs, readers = workspace.inputs, [step for step in steps if step.reads_slide]
     idle = {State.WAITING} if force else {State.WAITING, State.FRESH}
     needed = {
         key: remote

@@ -40,6 +40,7 @@ def slide_steps(study: Study) -> list[Step]:
             scope=SLIDE,
             settings=partial(with_slide, tiling.mask),
             batch_size=200,
+            reads_slide=True,
         ),
         Step(
             "slide_tiles",
@@ -69,6 +70,7 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
         settings=partial(with_slide, [tiling.model_dump(), cap, spec and spec.model_dump(mode="json")]),
         batch_size=100,
         shared_pass="features",
+        reads_slide=True,
         runs_a_model=True,
         kinds=frozenset({"pytorch"}),
     )
@@ -83,6 +85,7 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
             deps=(*step.deps, tile_feature_step(study, name)),
             shared_pass=None,
             batch_size=150,
+            reads_slide=False,
         )
     return step
 
@@ -90,14 +93,6 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
 def with_slide(settings: object, workspace: Workspace, key: str) -> object:
     slide = workspace.slide_files.get(key)
     return [settings, slide and workspace.inputs.slide_digest(key), slide and slide.mpp]
-
-
-def reads_slide(step: Step) -> bool:
-    return (
-        step.scope is SLIDE
-        and step.name != "slide_tiles"
-        and getattr(step.build, "func", None) is not _slide_vector
-    )
 
 
 @contextmanager

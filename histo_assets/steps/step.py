@@ -57,6 +57,8 @@ class Step:
     batch_size: int = 50
     shared_pass: str | None = None
     """Steps with the same name here are built together, in one pass over their input."""
+    reads_slide: bool = False
+    """Whether it opens its partition's slide, so that a remote one must be fetched for it."""
     runs_a_model: bool = False
     is_scheduled: bool = False
     """Run by a schedule of its own, and so left alone by the sensors."""

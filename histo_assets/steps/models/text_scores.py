@@ -40,6 +40,7 @@ def text_score_steps(study: Study, settings: TextSettings) -> list[Step]:
             settings=partial(with_slide, [view, dump]),
             batch_size=120,
             shared_pass="text_features",
+            reads_slide=True,
             runs_a_model=True,
             kinds=frozenset({"pytorch"}),
         )
