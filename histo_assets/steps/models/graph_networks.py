@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from functools import cache, partial
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -13,10 +12,9 @@ from histo_assets.encoders.settings import GraphSettings
 from histo_assets.errors import HistoError
 from histo_assets.steps.encoders import tile_feature_step
 from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
-from histo_assets.steps.slides import open_partition
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
-from histo_assets.store.names import safe_key, tissue_slugs
+from histo_assets.store.names import tissue_slugs
 from histo_assets.study import Study
 
 if TYPE_CHECKING:
@@ -79,10 +77,6 @@ def _organ_share(workspace: Workspace, key: str) -> object:
     return stamp and stamp.parts and [stamp.parts[slug] for slug in tissues]
 
 
-def _slide_file(work: Work, step_name: str, slide_id: str) -> Path:
-    return work.workspace.artifact(work.workspace.steps[step_name], safe_key(slide_id)).path(".h5")
-
-
 def _fit(settings: GraphSettings, work: Work) -> None:
     import torch
     from safetensors.torch import save_file
@@ -122,10 +116,10 @@ def _graphs(work: Work, slide_ids: list[str]) -> "Graphs":
 
     study = work.workspace.study
     source = tile_feature_step(study, study.embedding.encoders[0])
-    files = [_slide_file(work, source, slide_id) for slide_id in slide_ids]
+    files = [work.of_slide(slide_id).input(source, ".h5") for slide_id in slide_ids]
 
     def read(row: int) -> "TileGraph":
-        pitch = read_tiles(_slide_file(work, "slide_tiles", slide_ids[row])).pitch
+        pitch = read_tiles(work.of_slide(slide_ids[row]).input("slide_tiles", ".h5")).pitch
         return tile_graph(*read_narrowest(files[row]), pitch)
 
     size = sum(file.stat().st_size for file in files) / len(study.tiling.widths)
@@ -134,14 +128,14 @@ def _graphs(work: Work, slide_ids: list[str]) -> "Graphs":
 
 def _draw(settings: GraphSettings, work: Work) -> None:
     from histo_assets.reports.graph_attention import AttentionMap, draw_attention
-    from histo_assets.slides.thumbnail import read_thumbnail
+    from histo_assets.slides.preview import SUFFIX, read_preview
     from histo_assets.slides.tiles import read_tiles
 
     attention = pl.read_parquet(work.input("graph_network", ".attention.parquet"), glob=False)
     maps = []
     for slide_id in attention["slide_id"].unique(maintain_order=True).head(settings.maps):
-        with open_partition(Work(work.workspace, work.step, safe_key(slide_id))) as slide:
-            thumbnail = read_thumbnail(slide)
-        pitch = read_tiles(_slide_file(work, "slide_tiles", slide_id)).pitch
+        own = work.of_slide(slide_id)
+        thumbnail = read_preview(own.input("slide_mask", SUFFIX)).thumbnail
+        pitch = read_tiles(own.input("slide_tiles", ".h5")).pitch
         maps.append(AttentionMap.of(thumbnail, attention.filter(slide_id=slide_id), pitch))
     draw_attention(work.read_table("graph_network")["organ"][0], maps, work.output(".svg"))
