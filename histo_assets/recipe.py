@@ -1,6 +1,6 @@
 """What a feature means. Features and clocks carry a recipe, and only equal recipes mix."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -34,6 +34,11 @@ class Tiling(Settings):
     def stride(self) -> int:
         """The narrowest view tiles the tissue; wider views share its centres."""
         return self.widths[0]
+
+    @property
+    def narrowest(self) -> Self:
+        """The same tiles, without the wider views."""
+        return self.model_copy(update={"widths": (self.stride,)})
 
 
 class EncoderCard(Settings):

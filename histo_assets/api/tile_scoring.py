@@ -129,7 +129,7 @@ class TiledSlide:
         age_map = self._age_map(clock)
         write_age_geojson(age_map, path_for(".ages.geojson"))
         shown = np.unique(age_map.extremes)
-        tiling = self.recipe.tiling.model_copy(update={"widths": (self.recipe.tiling.stride,)})
+        tiling = self.recipe.tiling.narrowest
         pictures: dict[int, np.ndarray] = {}
         for batch in stream_tiles(self.slide, subset(age_map.tiles, shown), tiling, [_EXAMPLE_PX]):
             pictures |= dict(zip(shown[batch.indices].tolist(), batch.views[_EXAMPLE_PX][:, 0], strict=True))

@@ -7,6 +7,7 @@ import polars as pl
 
 from histo_assets.clocks.fitting import TissueFit, fit_tissue
 from histo_assets.clocks.settings import ClockSettings, Covariate
+from histo_assets.sources.spelling import organ_of
 from histo_assets.store.features import SlideFeatures
 
 ORGAN_PREFIX, PAN_TISSUE = "organ:", "pan-tissue"
@@ -20,10 +21,9 @@ class Pool:
 
 
 def organ_pools(tissues: Iterable[str]) -> list[Pool]:
-    """An organ is a tissue's name up to " - ", as in GTEx's "Brain - Cortex"."""
     members: dict[str, list[str]] = {}
     for tissue in sorted(tissues):
-        members.setdefault(tissue.partition(" - ")[0], []).append(tissue)
+        members.setdefault(organ_of(tissue), []).append(tissue)
     return [Pool(ORGAN_PREFIX + organ, tuple(own)) for organ, own in members.items()]
 
 

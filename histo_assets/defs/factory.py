@@ -19,7 +19,7 @@ def build_definitions(folder: Path) -> dg.Definitions:
     return dg.Definitions(
         assets=step_assets(study, steps),
         jobs=study_jobs(steps),
-        schedules=cohort_schedules(study, steps),
+        schedules=cohort_schedules(study),
         sensors=study_sensors(steps),
         resources={"study": GpuCheckedStudy(folder=str(study.folder))},
         executor=study_executor,

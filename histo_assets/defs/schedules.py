@@ -10,11 +10,10 @@ from histo_assets.errors import HistoError
 from histo_assets.steps.external.cohorts import Cohort, study_cohorts
 from histo_assets.steps.external.scoring import due_slides
 from histo_assets.steps.planning import Batch
-from histo_assets.steps.step import Step
 from histo_assets.study import Study
 
 
-def cohort_schedules(study: Study, steps: list[Step]) -> list[dg.ScheduleDefinition]:
+def cohort_schedules(study: Study) -> list[dg.ScheduleDefinition]:
     return [_schedule(cohort) for cohort in study_cohorts(study)]
 
 

@@ -54,9 +54,7 @@ class SlideEncoder:
             "n_features": len(vector),
             "pooling": f"{card.pooling}, then {self.spec.loader}",
         }
-        recipe = Recipe(
-            encoder=card.model_copy(update=own), tiling=tiling.model_copy(update={"widths": (tiling.stride,)})
-        )
+        recipe = Recipe(encoder=card.model_copy(update=own), tiling=tiling.narrowest)
         embedding = SlideEmbedding(vector, recipe, source.facts)
         with TileFeatureWriter(out, tiles, recipe, "fp32") as writer:
             writer.finish(embedding)

@@ -117,7 +117,7 @@ def fetch_slide_table(downloader: "Downloader", folder: Path) -> tuple[Path, boo
 def choose_slides(table: Path, tissues: list[str], limit: int | None) -> list[str]:
     """The first `limit` slide ids of each tissue. An organ, or `all`, stands for its tissues."""
     from histo_assets.sources.metadata import read_metadata
-    from histo_assets.sources.spelling import header_key
+    from histo_assets.sources.spelling import header_key, organ_of
 
     by_tissue = {
         own["tissue"][0]: own["slide_id"] for own in read_metadata(table, ["tissue"]).partition_by("tissue")
@@ -125,9 +125,7 @@ def choose_slides(table: Path, tissues: list[str], limit: int | None) -> list[st
     chosen: dict[str, None] = {}
     for wanted in tissues:
         found = [
-            name
-            for name in by_tissue
-            if header_key(wanted) in map(header_key, ("all", name, name.split(" - ")[0]))
+            name for name in by_tissue if header_key(wanted) in map(header_key, ("all", name, organ_of(name)))
         ]
         if not found:
             raise HistoError(

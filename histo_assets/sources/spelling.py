@@ -58,6 +58,11 @@ def slide_id_from(name: str) -> str:
     return _SUFFIX.sub("", clean(name)).rstrip()
 
 
+def organ_of(tissue: str) -> str:
+    """A tissue's name up to " - ", as in GTEx's "Brain - Cortex"."""
+    return tissue.partition(" - ")[0]
+
+
 def unify(names: pl.Series) -> pl.Series:
     """Give names that differ only in case, spacing or typography their commonest spelling."""
     name = pl.col("name")

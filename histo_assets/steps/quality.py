@@ -7,7 +7,7 @@ import polars as pl
 
 from histo_assets.analyses.tissue_identity import suspected_organs
 from histo_assets.errors import SlideStatus, first_few
-from histo_assets.steps.encoders import encoder_keys
+from histo_assets.steps.encoders import embedding_step
 from histo_assets.steps.slide_features import clock_features, read_slide_features
 from histo_assets.steps.slides import SLIDE
 from histo_assets.steps.step import Step, Work
@@ -32,11 +32,7 @@ _SCHEMA = pl.Schema(
 
 
 def quality_steps(study: Study) -> list[Step]:
-    stages = (
-        ()
-        if study.inputs.features
-        else ("slide_mask", "slide_tiles", f"features/{next(iter(encoder_keys(study)))}")
-    )
+    stages = () if study.inputs.features else ("slide_mask", "slide_tiles", embedding_step(study))
     return [
         Step(
             "slide_qc",

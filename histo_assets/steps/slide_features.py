@@ -33,6 +33,12 @@ def tissue_names(workspace: Workspace) -> dict[str, str]:
     return stamp.facts.get("tissues", {}) if stamp and not stamp.error else {}
 
 
+def tissue_digests(workspace: Workspace, slugs: list[str]) -> object:
+    """These tissues' share of the clocks' features, for a step that pools them."""
+    stamp = workspace.stamp(workspace.steps[clock_features(workspace.study)])
+    return stamp and stamp.parts and [stamp.parts[slug] for slug in slugs]
+
+
 def tissue_name(work: Work) -> str:
     if (tissue := tissue_names(work.workspace).get(work.key)) is None:
         raise HistoError("this tissue no longer has enough donors for a clock")

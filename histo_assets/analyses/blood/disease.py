@@ -13,6 +13,7 @@ from histo_assets.analyses.blood.settings import DiseaseSettings
 from histo_assets.errors import HistoError
 from histo_assets.sources.case_control import HEALTHY
 from histo_assets.sources.counts import Counts
+from histo_assets.sources.spelling import organ_of
 
 MIN_GROUP = 3
 """Cases, and controls, that a series needs to be compared."""
@@ -50,7 +51,7 @@ def organ_gaps(
     batches: Iterable[Counts], samples: pl.DataFrame, models: Sequence[BloodModel], settings: DiseaseSettings
 ) -> tuple[pl.DataFrame, list[str]]:
     """A row for each subject and organ, and the samples with too few reads to score."""
-    organs = {model.card.tissue: model.card.tissue.split(" - ")[0] for model in models}
+    organs = {model.card.tissue: organ_of(model.card.tissue) for model in models}
     skipped = {organ.casefold() for organ in settings.skip_organs}
     models = [model for model in models if organs[model.card.tissue].casefold() not in skipped]
     if not models:

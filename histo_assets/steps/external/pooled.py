@@ -14,7 +14,12 @@ from histo_assets.clocks.pooling import (
 )
 from histo_assets.errors import HistoError
 from histo_assets.steps.clocks import write_fit
-from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
+from histo_assets.steps.slide_features import (
+    clock_features,
+    read_slide_features,
+    tissue_digests,
+    tissue_names,
+)
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.exports import write_csv
@@ -80,9 +85,9 @@ def _settings(workspace: Workspace, key: str) -> object:
 
 
 def _member_digests(workspace: Workspace, key: str) -> object:
-    stamp, pool = workspace.stamp(workspace.steps[clock_features(workspace.study)]), pools(workspace).get(key)
+    pool = pools(workspace).get(key)
     slugs = [slug for slug, tissue in tissue_names(workspace).items() if pool and tissue in pool.tissues]
-    return stamp and stamp.parts and [stamp.parts[slug] for slug in slugs]
+    return tissue_digests(workspace, slugs)
 
 
 def _fit(work: Work) -> None:

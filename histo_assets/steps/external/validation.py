@@ -10,6 +10,7 @@ from histo_assets.clocks.settings import REGRESSORS
 from histo_assets.errors import HistoError
 from histo_assets.reports.clock_validation import draw_regressors, draw_reliability, draw_transfer
 from histo_assets.steps.clocks import tissue_rows
+from histo_assets.steps.encoders import embedding_step
 from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
@@ -100,11 +101,11 @@ def _regressors(work: Work) -> None:
 def _reliability(work: Work) -> None:
     import h5py
 
-    workspace, study = work.workspace, work.workspace.study
-    source = workspace.steps[clock_features(study).removeprefix("slide_")]
+    study = work.workspace.study
+    source = embedding_step(study)
 
     def read_tiles(slide_id: str) -> "np.ndarray":
-        with h5py.File(workspace.artifact(source, safe_key(slide_id)).path(".h5"), locking=False) as file:
+        with h5py.File(work.of_slide(slide_id).input(source, ".h5"), locking=False) as file:
             return file["features"][:]
 
     features = read_slide_features(work)

@@ -12,7 +12,6 @@ from histo_assets.encoders.settings import FineTuning
 from histo_assets.steps.encoders import FINE_TUNING_STEP, named_spec
 from histo_assets.steps.step import Step, Work
 from histo_assets.store.digests import digest
-from histo_assets.store.names import safe_key
 from histo_assets.study import Study
 
 if TYPE_CHECKING:
@@ -91,12 +90,12 @@ def _cut(settings: FineTuning, work: Work) -> None:
     from histo_assets.steps.slides import open_partition
 
     workspace, chosen = work.workspace, work.read_table("fine_tune_slides")
-    tiling = workspace.study.tiling.model_copy(update={"widths": (workspace.study.tiling.stride,)})
+    tiling = workspace.study.tiling.narrowest
     quota = {TRAINING: settings.tiles_per_slide, VALIDATION: settings.validation_tiles_per_slide}
 
     def stacks() -> Iterator[tuple[str, str, "np.ndarray"]]:
         for slide_id, organ, split in chosen.select("slide_id", "organ", "split").rows():
-            own = Work(workspace, work.step, safe_key(slide_id))
+            own = work.of_slide(slide_id)
             seed = int(digest([settings.seed, slide_id]), 16)
             tiles = capped(read_tiles(own.input("slide_tiles", ".h5")), quota[split], seed)
             with open_partition(own) as slide:

@@ -10,8 +10,14 @@ import polars as pl
 from histo_assets.clocks.paired import PAIRED_SCHEMA
 from histo_assets.encoders.settings import GraphSettings
 from histo_assets.errors import HistoError
+from histo_assets.sources.spelling import organ_of
 from histo_assets.steps.encoders import tile_feature_step
-from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
+from histo_assets.steps.slide_features import (
+    clock_features,
+    read_slide_features,
+    tissue_digests,
+    tissue_names,
+)
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.names import tissue_slugs
@@ -34,7 +40,7 @@ def _organs(workspace: Workspace) -> dict[str, tuple[str, list[str]]]:
     """By slug: each organ's name, and the slugs of its tissues that have a clock."""
     members: dict[str, list[str]] = {}
     for slug, tissue in tissue_names(workspace).items():
-        members.setdefault(tissue.partition(" - ")[0], []).append(slug)
+        members.setdefault(organ_of(tissue), []).append(slug)
     return {slug: (organ, members[organ]) for organ, slug in tissue_slugs(members).items()}
 
 
@@ -72,9 +78,8 @@ def graph_steps(study: Study, settings: GraphSettings) -> list[Step]:
 
 
 def _organ_share(workspace: Workspace, key: str) -> object:
-    stamp = workspace.stamp(workspace.steps[clock_features(workspace.study)])
     _, tissues = _organs(workspace).get(key, ("", []))
-    return stamp and stamp.parts and [stamp.parts[slug] for slug in tissues]
+    return tissue_digests(workspace, tissues)
 
 
 def _fit(settings: GraphSettings, work: Work) -> None:
