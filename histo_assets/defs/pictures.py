@@ -86,7 +86,7 @@ def _is_protected(workspace: Workspace) -> bool:
     """GTEx's exact ages come from dbGaP, also when they were copied into the metadata."""
     if workspace.study.inputs.dbgap_phenotypes:
         return True
-    metadata = workspace.metadata
+    metadata = workspace.inputs.metadata
     return is_gtex(metadata) and (metadata["age_kind"] == "exact").any()
 
 

@@ -75,7 +75,7 @@ def slide_picture(work: Work) -> "Thumbnail":
 
     stored = read_preview(work.input("slide_mask", SUFFIX)).thumbnail
     side = max(stored.pixels.shape[:2])
-    if side < SIDE_PX / 3 and not work.workspace.slide_files[work.key].remote:
+    if side < SIDE_PX / 3 and not work.workspace.inputs.slide_files[work.key].remote:
         with suppress(SlideError), open_partition(work) as slide:
             plane = Plane(slide, THUMBNAIL_MPP * side / SIDE_PX, multiple=1)
             if plane.n_blocks.prod() == 1:

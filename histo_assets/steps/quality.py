@@ -41,7 +41,7 @@ def quality_steps(study: Study) -> list[Step]:
             build=_quality,
             deps=("slides",),
             optional_deps=(*stages, clock_features(study)),
-            settings=lambda workspace, _: list(workspace.slide_files),
+            settings=lambda workspace, _: list(workspace.inputs.slide_files),
             table="slide_qc",
             schema=_SCHEMA,
         )
@@ -81,11 +81,11 @@ def _quality(work: Work) -> None:
 
 
 def _slide_rows(workspace: Workspace, stages: list[str]) -> dict[str, dict[str, Any]]:
-    rows: dict[str, dict[str, Any]] = {key: {"status": "pending"} for key in workspace.slide_files}
+    rows: dict[str, dict[str, Any]] = {key: {"status": "pending"} for key in workspace.inputs.slide_files}
     for stage in stages:
         for key, stamp in workspace.stamps(stage).items():
             rows[key] |= stamp.facts | ({"status": SlideStatus.OK.value} if stage == stages[-1] else {})
         for key, stamp in workspace.stamps(stage, State.FAILED).items():
             status = stamp.facts.get("status", "error")
             rows[key] |= {"status": status, "reason": str(stamp.error).removeprefix(f"{status}: ")}
-    return {workspace.slide_files[key].slide_id: row for key, row in rows.items()}
+    return {workspace.inputs.slide_files[key].slide_id: row for key, row in rows.items()}

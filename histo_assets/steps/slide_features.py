@@ -87,7 +87,7 @@ def _import(work: Work) -> None:
 def _gather(source: str, work: Work) -> None:
     from histo_assets.encoders.tile_features import read_embedding, stack_embeddings
 
-    slides, files = work.workspace.slide_files, work.workspace.files(source, ".h5")
+    slides, files = work.workspace.inputs.slide_files, work.workspace.files(source, ".h5")
     _write(
         work, stack_embeddings({slides[key].slide_id: read_embedding(path) for key, path in files.items()})
     )

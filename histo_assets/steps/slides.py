@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 SLIDE = Scope(
     "slide",
     lambda workspace: workspace.inputs.keys_in_use,
-    spare_keys=lambda workspace: list(workspace.slide_files),
+    spare_keys=lambda workspace: list(workspace.inputs.slide_files),
 )
 
 
@@ -91,7 +91,7 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
 
 
 def with_slide(settings: object, workspace: Workspace, key: str) -> object:
-    slide = workspace.slide_files.get(key)
+    slide = workspace.inputs.slide_files.get(key)
     return [settings, slide and workspace.inputs.slide_digest(key), slide and slide.mpp]
 
 
@@ -99,7 +99,7 @@ def with_slide(settings: object, workspace: Workspace, key: str) -> object:
 def open_partition(work: Work) -> Iterator["Slide"]:
     from histo_assets.slides.opening import open_slide
 
-    if (file := work.workspace.slide_files.get(work.key)) is None:
+    if (file := work.workspace.inputs.slide_files.get(work.key)) is None:
         raise SlideError(SlideStatus.MISSING_FILE, "the study no longer has this slide")
     on_disk = work.workspace.inputs.scratch.local(file.remote) if file.remote else nullcontext(file.path)
     with on_disk as path, open_slide(path, file.mpp) as slide:

@@ -68,7 +68,7 @@ def test_scores_equal_transformers_own_similarities(small_study, own_cache):
     build_all(small_study, "text")
 
     workspace, key, tiling = open_workspace(small_study), "DEMO-001-0126", Tiling(widths=(512,))
-    with open_slide(workspace.slide_files[key].path) as slide:
+    with open_slide(workspace.inputs.slide_files[key].path) as slide:
         tiles = place_tiles(slide, read_geojson(workspace.files("slide_mask", ".geojson")[key]), tiling)
         views = [
             view for batch in stream_tiles(slide, tiles, tiling, [224]) for view in batch.views[224][:, 0]

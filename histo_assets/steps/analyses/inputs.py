@@ -62,7 +62,7 @@ def source_steps(study: Study) -> list[Step]:
 def read_attributes(workspace: Workspace) -> pl.DataFrame | None:
     """The molecular samples' donors and tissues, if the study lists them."""
     path = workspace.study.inputs.sample_attributes
-    return read_samples(path, workspace.metadata["tissue"].unique()) if path else None
+    return read_samples(path, workspace.inputs.metadata["tissue"].unique()) if path else None
 
 
 def _survey(study: Study) -> _Survey:

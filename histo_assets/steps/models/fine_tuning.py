@@ -72,7 +72,7 @@ def _choose(settings: FineTuning, work: Work) -> None:
     workspace = work.workspace
     # In the table, so that the tile set is cut again when a chosen slide changes, and for no other slide.
     versions = {
-        workspace.slide_files[key].slide_id: stamp.fingerprint
+        workspace.inputs.slide_files[key].slide_id: stamp.fingerprint
         for key, stamp in workspace.stamps("slide_tiles").items()
     }
     chosen = choose_slides(

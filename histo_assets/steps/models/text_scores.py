@@ -110,7 +110,7 @@ def _score(work: Work) -> None:
     workspace, tables = work.workspace, []
     for (key,), terms in work.read_table("text_terms").partition_by("model", as_dict=True).items():
         files = workspace.files(f"text_features/{key}", ".npy")
-        slides = pl.DataFrame({"slide_id": [workspace.slide_files[own].slide_id for own in files]})
+        slides = pl.DataFrame({"slide_id": [workspace.inputs.slide_files[own].slide_id for own in files]})
         scores = (
             np.stack([np.load(file) for file in files.values()]) @ np.array(terms["direction"].to_list()).T
         )
