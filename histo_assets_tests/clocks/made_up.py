@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from histo_assets.recipe import EncoderCard, Recipe, Tiling
 from histo_assets.store.features import SlideFeatures
 
 
@@ -15,6 +16,17 @@ def made_up(n=100, tissue="Lung", seed=0, n_features=8, noise=6, direction_seed=
         slide_id=pl.col("donor_id") + tissue, tissue=pl.lit(tissue), age_kind=pl.lit("exact")
     )
     return SlideFeatures(rows, values, [f"f{i}" for i in range(n_features)])
+
+
+def with_recipe(features, pooling):
+    """As if `histo embed` or a study had made them."""
+    normalisation = {"mean": (0, 0, 0), "std": (1, 1, 1)}
+    n = len(features.names)
+    card = EncoderCard(
+        name="own", weights_hash="abcdef", n_features=n, input_px=224, pooling=pooling, **normalisation
+    )
+    recipe = Recipe(encoder=card, tiling=Tiling(widths=(224,)))
+    return SlideFeatures(features.obs, features.values, recipe.feature_names, recipe)
 
 
 def stacked(*parts):

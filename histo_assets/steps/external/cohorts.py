@@ -90,7 +90,11 @@ class Cohort:
             lambda: {name: load_clock(path) for name, path in self.clock_paths(workspace).items()},
         )
         for clock in clocks.values():
-            slide_recipe(clock)
+            if (encoder := slide_recipe(clock).encoder).is_slide_encoder:
+                raise HistoError(
+                    f"The {clock.card.tissue} clock is built on the slide encoder {encoder.name}, and a "
+                    "cohort needs one that is built on a tile encoder."
+                )
             check_covariates(clock, self.contents(workspace).metadata)
             if self.settings.tolerance or self.settings.age_maps:
                 require_linear(clock)

@@ -10,7 +10,7 @@ from histo_assets.clocks.settings import REGRESSORS
 from histo_assets.errors import HistoError
 from histo_assets.reports.clock_validation import draw_regressors, draw_reliability, draw_transfer
 from histo_assets.steps.clocks import tissue_rows
-from histo_assets.steps.encoders import embedding_step
+from histo_assets.steps.encoders import clocks_average_tiles, embedding_step
 from histo_assets.steps.slide_features import clock_features, read_slide_features, tissue_names
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
@@ -77,7 +77,11 @@ def validation_steps(study: Study) -> list[Step]:
         table="tile_reliability",
         schema=RELIABILITY_SCHEMA,
     )
-    switches = (settings.transfer, settings.regressors, settings.tile_sampling and not study.inputs.features)
+    switches = (
+        settings.transfer,
+        settings.regressors,
+        settings.tile_sampling and clocks_average_tiles(study),
+    )
     return [step for step, is_on in zip((transfer, regressors, reliability), switches, strict=True) if is_on]
 
 
