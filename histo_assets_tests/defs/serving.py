@@ -33,6 +33,15 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
+def stop_with_children(server):
+    """Of a process that was started in a session of its own."""
+    server.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        server.wait(20)
+    with suppress(ProcessLookupError):
+        os.killpg(server.pid, signal.SIGKILL)
+
+
 @contextmanager
 def dagster_ui(study):
     port = free_port()
@@ -46,11 +55,7 @@ def dagster_ui(study):
         wait_for(is_up, "the webserver")
         yield f"http://127.0.0.1:{port}"
     finally:
-        server.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
+        stop_with_children(server)
 
 
 @contextmanager

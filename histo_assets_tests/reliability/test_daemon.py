@@ -1,17 +1,14 @@
 """One start of `histo ui` serves several ends, since it is the costliest thing here."""
 
-import os
-import signal
-import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
 
 from histo_assets.demo.study import add_settings
 from histo_assets.store.digests import digest
 from histo_assets.store.drafts import claim
-from histo_assets_tests.defs.serving import wait_for
+from histo_assets_tests.defs.serving import stop_with_children, wait_for
 from histo_assets_tests.reliability.markers import leaks
 from histo_assets_tests.reliability.offline import empty_network
 from histo_assets_tests.reliability.test_changes import LUNG, change_age
@@ -57,11 +54,7 @@ def serving(network, site):
         assert "'Sensor'" in network.run(sys.executable, "-c", _START_SENSOR)
         yield
     finally:
-        server.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
+        stop_with_children(server)
 
 
 def change_the_lungs(study):

@@ -26,7 +26,7 @@ from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.status import failures
 from histo_assets.store.features import read_h5ad
 from histo_assets_tests.conftest import server_program
-from histo_assets_tests.defs.serving import wait_for
+from histo_assets_tests.defs.serving import free_port, is_listening, wait_for
 
 QUICK = {"tiling": {"widths": [224]}, "embedding": {"encoders": ["resnet18"], "max_tiles": 4}}
 
@@ -178,28 +178,22 @@ def test_an_address_that_is_signed_again_is_the_same_file():
 def s3(tmp_path, monkeypatch):
     from s3fs import S3FileSystem
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = probe.getsockname()
+    port = free_port()
     keys = {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up-for-a-test"}
     for name, value in keys.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{address[1]}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     settings = dict(zip(("MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"), keys.values(), strict=True))
-    command = [server_program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{address[1]}"]
+    command = [server_program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}"]
     command += ["--certs-dir", tmp_path / "certs", tmp_path / "minio"]
     minio = subprocess.Popen(
         command, env=os.environ | settings | {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
     )
 
-    def is_up():
-        with socket.socket() as client:
-            return client.connect_ex(address) == 0
-
     try:
-        wait_for(is_up, "MinIO", seconds=60)
+        wait_for(lambda: is_listening(port), "MinIO", seconds=60)
         yield S3FileSystem(skip_instance_cache=True)
     finally:
         minio.kill()

@@ -1,9 +1,7 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import time
 
 import dagster as dg
 import numpy as np
@@ -19,6 +17,7 @@ from histo_assets.steps.external.cohorts import study_cohorts
 from histo_assets.steps.external.scoring import due_slides
 from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.status import failures, notes
+from histo_assets_tests.defs.serving import free_port, wait_for
 from histo_assets_tests.support import HISTO, build_all
 
 STEP = "cohorts/st_mary_s/slide_scores"
@@ -131,30 +130,20 @@ def slide_range(run):
     return tuple(run.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 400
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(1)
-
-
 def test_the_daemon_scores_a_new_slide_once_and_lets_a_half_copied_one_wait(study, slides, tmp_path):
     configure(study, cron="* * * * *")
     build_all(study)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     scores, whole = study / "cohorts" / "st_mary_s" / "scores.csv", slides[1].read_bytes()
     with (
         dg.DagsterInstance.from_config(str(dagster_home(study))) as instance,
         (tmp_path / "ui.log").open("w") as log,
     ):
-        command = [HISTO, "ui", study, "--port", str(port)]
+        command = [HISTO, "ui", study, "--port", str(free_port())]
         ui = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         try:
             shutil.copy(slides[0], study / "incoming" / "a.svs")
             (study / "incoming" / "b.svs").write_bytes(whole[: len(whole) // 2])
-            wait_for(lambda: scores.exists() and ",Lung,a," in scores.read_text())
+            wait_for(lambda: scores.exists() and ",Lung,a," in scores.read_text(), "the first score", 400)
         finally:
             os.killpg(ui.pid, signal.SIGKILL)
             ui.wait()
