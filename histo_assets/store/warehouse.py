@@ -46,3 +46,5 @@ def query(path: Path, sql: str) -> pl.DataFrame:
             return rows.pl()
         except duckdb.Error as error:
             raise HistoError(str(error)) from None
+        except pl.exceptions.ComputeError:
+            raise HistoError("A column is of a type that cannot be shown. Cast it to VARCHAR.") from None

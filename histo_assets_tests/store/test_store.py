@@ -65,8 +65,21 @@ def test_exported_text_is_never_a_formula():
     assert rows == [["'=id", "gap"], ["'=1+1", "-1.5"], ["'@x", "2.0"], ["'-2+3", ""], ["plain", "0.0"]]
 
 
-def test_an_empty_query_is_refused_in_words(tmp_path):
-    warehouse.build({"t": pl.DataFrame({"a": [1]})}, {"t": "A table."}, path := tmp_path / "w.duckdb")
-    for sql in ("", "-- nothing"):
-        with pytest.raises(HistoError, match="gives no table"):
-            warehouse.query(path, sql)
+@pytest.fixture
+def database(tmp_path):
+    warehouse.build({"t": pl.DataFrame({"a": [1]})}, {"t": "A table."}, tmp_path / "w.duckdb")
+    return tmp_path / "w.duckdb"
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [("", "gives no table"), ("-- nothing", "gives no table"), ("SELECT INTERVAL 1 DAY", "Cast it")],
+)
+def test_a_query_with_nothing_to_show_is_refused_in_words(database, sql, words):
+    with pytest.raises(HistoError, match=words):
+        warehouse.query(database, sql)
+
+
+def test_lists_structs_and_enums_are_written_as_text(database):
+    table = warehouse.query(database, "SELECT [a, 2] l, {'a': a} s, '=1'::ENUM('=1') e, NULL::INT[] n FROM t")
+    assert list(csv.reader(io.StringIO(to_csv(table))))[1] == ["[1, 2]", "{'a': 1}", "'=1", ""]
