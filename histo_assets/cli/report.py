@@ -7,11 +7,11 @@ import typer
 from typer import Option
 
 from histo_assets.cli.output import check_output
-from histo_assets.cli.studies import StudyFolder
+from histo_assets.cli.studies import StudyFolder, command_for
 
 
 def report(
-    study: StudyFolder,
+    study: StudyFolder = Path(),
     *,
     shareable: Annotated[
         bool, Option("--shareable", help="Leave out donor-level values and groups of under 10 donors.")
@@ -24,12 +24,16 @@ def report(
     from histo_assets.reports.page import files_folder
     from histo_assets.steps.graph import open_workspace
     from histo_assets.steps.report import make_report
+    from histo_assets.steps.status import due_assets
 
     workspace = open_workspace(study)
     if out:
         out = out / "report.html" if out.is_dir() or not out.suffix else out
         check_output(out, ".html", [])
+    is_incomplete = bool(set(due_assets(workspace)) - {"report"})
     page = make_report(workspace, out, is_shareable=shareable)
     typer.echo(f"Wrote {page}. Its figures and tables are also in {files_folder(page)}.")
+    if is_incomplete:
+        typer.echo(f"It lacks the results that are missing or stale. {command_for('run', study)} makes them.")
     if not shareable:
         typer.echo("It holds values of single donors. `--shareable` leaves them out.")

@@ -2,17 +2,24 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from histo_assets.cli.output import exit_on_failures, print_lines, print_metrics, print_table
-from histo_assets.errors import HistoError
+from histo_assets.cli.output import print_failures, print_lines, print_metrics, print_table
+from histo_assets.errors import HistoError, first_few
+
+if TYPE_CHECKING:
+    from histo_assets.defs.running import RunSummary
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 
 _MAX_ROWS_SHOWN = 100
+
+
+def command_for(name: str, study: Path) -> str:
+    return f"`histo {name}`" if study == Path() else f"`histo {name} {shlex.quote(str(study))}`"
 
 
 def demo(
@@ -25,58 +32,82 @@ def demo(
 
     make_demo(study, full=full)
     run(study)
-    typer.echo(
-        f"These slides and donors are synthetic. Browse the assets with `histo ui {shlex.quote(str(study))}`."
-    )
+    typer.echo(f"These slides and donors are synthetic. Browse the assets with {command_for('ui', study)}.")
 
 
 def init(
-    study: StudyFolder,
-    metadata: Annotated[Path, Option(help="A table of slide_id, donor_id, tissue and age.")],
+    study: Annotated[Path, Argument(metavar="STUDY", help="A new folder, for settings and results.")],
+    metadata: Annotated[Path, Option(help="A CSV or Excel table of slide_id, donor_id, tissue and age.")],
     slides: Annotated[
         str | None,
         Option(metavar="DIR", help="A folder of slides, also s3://, or a URL with {slide_id} in it."),
     ] = None,
     features: Annotated[
-        Path | None, Option(help="Slide features made beforehand, instead of slides.")
+        Path | None, Option(help="Instead of slides, their features: h5ad, Parquet or CSV.")
     ] = None,
     phenotypes: Annotated[
         list[Path] | None,
-        Option(help="GTEx's open phenotypes, a dbGaP file or its XML dictionary. Repeatable."),
+        Option(
+            metavar="FILE", help="GTEx's open phenotypes, a dbGaP file or its XML dictionary. Repeatable."
+        ),
     ] = None,
-    encoder: Annotated[str, Option(help="A built-in encoder or any timm name.")] = "convnext_base",
+    encoder: Annotated[
+        str, Option(help="One of `histo models`, or any timm name. resnet18 is quick on a CPU.")
+    ] = "convnext_base",
 ) -> None:
     """Start a study: check the files, say what matches, and write study.toml."""
-    from histo_assets.steps.creation import create_study
+    from histo_assets.steps.creation import checked_encoder, create_study
 
-    print_lines(create_study(study, metadata, slides, features, phenotypes or [], encoder))
-    typer.echo(f"Wrote {study / 'study.toml'}. Next: `histo run {shlex.quote(str(study))}`.")
+    print_lines(create_study(study, metadata, slides, features, phenotypes or [], checked_encoder(encoder)))
+    typer.echo(f"Wrote {study / 'study.toml'}. Next: {command_for('run', study)}.")
 
 
 def run(
-    study: StudyFolder,
+    study: StudyFolder = Path(),
     select: Annotated[
-        str | None, Option(metavar="ASSETS", help="Assets or groups, comma-separated, with what they need.")
+        str | None,
+        Option(
+            metavar="ASSETS", help="Only these and what they need, such as slide_tiles or clock,slide_qc."
+        ),
     ] = None,
 ) -> None:
-    """Materialise whatever is missing or stale, through Dagster."""
+    """Compute whatever is missing, stale or failed. After Ctrl+C, run it again to continue."""
+    from histo_assets.study import load_study
+
+    # Before Dagster loads, so that a slip is answered at once.
+    load_study(study)
+
     from histo_assets.defs.running import run_study
-    from histo_assets.steps.status import notes
+    from histo_assets.steps.status import failure_advice, notes
 
     summary = run_study(study, select)
-    built = ", ".join(name if count == 1 else f"{name} ({count:,})" for name, count in summary.built.items())
-    typer.echo(f"Computed: {built}." if built else "Nothing was recomputed.")
     workspace = summary.workspace
-    print_lines(notes(workspace))
+    print_lines([_computed(summary), *notes(workspace)])
     print_metrics(workspace.read_table("clock"))
     if workspace.stamps("results"):
         typer.echo(f"\nMetrics, age gaps and clocks are in {workspace.study.folder / 'results'}.")
     if report := workspace.files("report", ".html"):
         typer.echo(f"The report is {report['']}.")
-    exit_on_failures({f"{o.step.name} {o.key}".strip(): o.stamp.error for o in summary.failed})
+    if summary.failed:
+        print_failures({f"{o.step.name} {o.key}".strip(): o.stamp.error for o in summary.failed})
+        typer.echo(failure_advice(workspace), err=True)
+        raise typer.Exit(1)
 
 
-def ui(study: StudyFolder, port: Annotated[int, Option(min=1, max=65535)] = 3000) -> None:
+def _computed(summary: "RunSummary") -> str:
+    from histo_assets.steps.step import STUDY
+
+    whole = [name for name in summary.built if summary.workspace.steps[name].scope is STUDY]
+    parts = [f"{name} ({count:,})" for name, count in summary.built.items() if name not in whole]
+    if whole:
+        parts.append(first_few(whole[::-1], 3))
+    return f"Computed: {', '.join(parts)}." if parts else "Nothing was recomputed."
+
+
+def ui(
+    study: StudyFolder = Path(),
+    port: Annotated[int, Option(min=1, max=65535, help="Give each study its own.")] = 3000,
+) -> None:
     """Serve the Dagster UI and daemon on 127.0.0.1."""
     from histo_assets.defs.serving import serve
     from histo_assets.study import load_study
@@ -86,30 +117,49 @@ def ui(study: StudyFolder, port: Annotated[int, Option(min=1, max=65535)] = 3000
     serve(loaded, port)
 
 
-def status(study: StudyFolder) -> None:
-    """Show each asset's progress, and each failure with its reason."""
+def status(
+    study: StudyFolder = Path(),
+    *,
+    show_all: Annotated[
+        bool, Option("--all", help="List every asset, and what would switch on more analyses and models.")
+    ] = False,
+) -> None:
+    """Show the study's progress, each failure with its reason, and what to do next."""
     from histo_assets.steps import status
     from histo_assets.steps.graph import open_workspace, switched_off
 
     workspace = open_workspace(study)
-    print_table(status.progress(workspace))
-    print_lines(["", *status.notes(workspace), *switched_off(workspace.study)])
+    progress = status.progress(workspace)
+    print_table(progress if show_all else status.in_brief(progress))
+    print_lines(["", *status.notes(workspace)])
     print_metrics(workspace.read_table("clock"))
-    print_lines(
-        f"Failed: {f.asset} {f.partition}".strip() + f": {f.reason}" for f in status.failures(workspace)
-    )
+    if failures := status.failures(workspace):
+        typer.echo()
+        print_lines(f"Failed: {f.asset} {f.partition}".strip() + f": {f.reason}" for f in failures)
+        typer.echo(status.failure_advice(workspace))
+    if show_all:
+        print_lines(["", *switched_off(workspace.study)])
+    if due := status.due_assets(workspace):
+        typer.echo(f"\nMissing or stale: {first_few(due, 3)}. Next: {command_for('run', study)}.")
+    else:
+        typer.echo("\nEverything else is up to date." if failures else "\nEverything is up to date.")
+    if not show_all:
+        typer.echo("`--all` lists every asset, and the analyses and models that are switched off.")
 
 
 def sql(
     study: StudyFolder,
-    query: Annotated[str, Argument(help="DuckDB SQL. SHOW TABLES lists the tables.")],
+    query: Annotated[str, Argument(metavar="QUERY", help="DuckDB SQL. SHOW TABLES lists the tables.")],
     *,
     csv: Annotated[bool, Option("--csv", help="Print every row as CSV.")] = False,
 ) -> None:
     """Query the study's warehouse, read-only."""
     from histo_assets.store import warehouse
     from histo_assets.store.exports import to_csv
+    from histo_assets.study import load_study
 
+    if not (study / warehouse.FILE_NAME).exists():
+        study = load_study(study).folder
     table = warehouse.query(study / warehouse.FILE_NAME, query)
     if csv:
         typer.echo(to_csv(table), nl=False)

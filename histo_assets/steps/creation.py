@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
+import polars as pl
 import tomlkit
 
-from histo_assets.errors import HistoError
+from histo_assets.clocks.settings import ClockSettings
+from histo_assets.encoders.catalogue import BUILT_IN
+from histo_assets.encoders.registry import find
+from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import DEFAULT_ENCODER
 from histo_assets.sources import dbgap, gtex
 from histo_assets.sources.addresses import is_address
@@ -42,7 +46,8 @@ def create_study(
         slide_ids = respell(read_features(inputs.features), table).slide_ids
     else:
         slide_ids = [slide.slide_id for slide in study_slides(table, inputs.metadata, inputs.slides)]
-    lines = match(slide_ids, table).describe()
+    found_slides = match(slide_ids, table)
+    lines = found_slides.describe() + _outlook(table.filter(pl.col("slide_id").is_in(found_slides.matched)))
     donors = set(table["donor_id"])
     for path, read in (
         (inputs.open_phenotypes, gtex.read_open_phenotypes),
@@ -76,10 +81,43 @@ def create_study(
     document["embedding"]["encoders"][0] = encoder
     document["exclude"]["slides"].update(exclusions.slides)
     document["exclude"]["tissues"].update(exclusions.tissues)
+    if folder.exists() and folder.stat().st_mode & 0o077:
+        lines.append(f"Only you can now open {folder}, since results hold donors' ages.")
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     write_text(folder / STUDY_FILE, tomlkit.dumps(document))
     return lines
+
+
+def checked_encoder(name: str) -> str:
+    """The name for study.toml. A slip would otherwise show only once every slide is tiled."""
+    if name.lower() in BUILT_IN:
+        return name
+    spec = find(name, Path.cwd())
+    if spec.name != name:
+        # A declaration's path starts from here, and study.toml's paths from the study.
+        return str(Path(name).expanduser().resolve())
+    if spec.loader == "timm" and spec.source == name:
+        from histo_assets.encoders.loaders import check_timm_name
+
+        check_timm_name(spec)
+    return name
+
+
+def _outlook(matched: pl.DataFrame) -> list[str]:
+    """Which tissues can get a clock, before hours go into embedding."""
+    if matched.is_empty():
+        return [
+            "No slide matches a row, so there is nothing to fit yet. Check [inputs] slides in study.toml, "
+            "and that each slide_id is a file's name without its extension."
+        ]
+    donors = matched.group_by("tissue").agg(pl.n_unique("donor_id"))
+    rows = donors.sort("donor_id", "tissue", descending=[True, False]).rows()
+    needed = ClockSettings().min_donors
+    enough = [f"{tissue} ({count:,})" for tissue, count in rows if count >= needed]
+    too_few = [f"{tissue} ({count:,})" for tissue, count in rows if count < needed]
+    headings = {"Donors by tissue": enough, f"Too few donors for a clock, which needs {needed}": too_few}
+    return [f"{heading}: {first_few(tissues)}" for heading, tissues in headings.items() if tissues]
 
 
 def _phenotype_files(paths: Sequence[Path]) -> dict[str, Path | None]:

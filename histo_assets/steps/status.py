@@ -8,7 +8,8 @@ import polars as pl
 from histo_assets.errors import first_few
 from histo_assets.sources.matching import match
 from histo_assets.steps.slide_features import clock_features
-from histo_assets.steps.step import Step
+from histo_assets.steps.slides import SLIDE
+from histo_assets.steps.step import STUDY, Step
 from histo_assets.steps.workspace import State, Workspace
 
 
@@ -30,6 +31,27 @@ def progress(workspace: Workspace) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
+def in_brief(progress: pl.DataFrame) -> pl.DataFrame:
+    """With the whole-study assets summed in one row, since there are dozens."""
+    is_whole = pl.col("per") == STUDY.name
+    whole = progress.filter(is_whole).select(
+        pl.lit("tables and results").alias("asset"), pl.first("per"), pl.exclude("asset", "per").sum()
+    )
+    return pl.concat([progress.filter(~is_whole), whole])
+
+
+def due_assets(workspace: Workspace) -> list[str]:
+    """Those with a missing or stale partition. The stages of slides come first, as they take the time."""
+    steps = sorted(workspace.steps.values(), key=lambda step: step.scope is STUDY)
+    return [
+        step.name
+        for step in steps
+        if any(
+            workspace.state(step, key) in (State.MISSING, State.STALE) for key in workspace.keys(step.scope)
+        )
+    ]
+
+
 def stale_keys(workspace: Workspace, step: Step) -> list[str]:
     """The partitions with a stored result that no longer follows from the study."""
     return [
@@ -49,6 +71,16 @@ def failures(workspace: Workspace) -> list[Failure]:
     ]
 
 
+def failure_advice(workspace: Workspace) -> str:
+    failed = [
+        (s, own) for s in workspace.steps.values() for own in workspace.stamps(s.name, State.FAILED).values()
+    ]
+    # Only a fault of the slide itself has a status.
+    if failed and all(step.scope is SLIDE and "status" in stamp.facts for step, stamp in failed):
+        return "A failed slide stops only itself. Fix it, or list it under [exclude.slides] in study.toml."
+    return "What depends on a failure waits for it. Fix the cause and run again: finished work is kept."
+
+
 def notes(workspace: Workspace) -> list[str]:
     """What was matched, left out or found odd."""
     study, lines = workspace.study, []
@@ -56,7 +88,7 @@ def notes(workspace: Workspace) -> list[str]:
         slide_ids = [slide.slide_id for slide in workspace.slide_files.values()]
         lines += match(slide_ids, workspace.metadata).describe()
     if excluded := study.exclude.apply(workspace.metadata)["slide_id"].to_list():
-        lines.append(f"Excluded by study.toml: {len(excluded):,} ({first_few(excluded)})")
+        lines.append(f"Rows excluded by study.toml: {len(excluded):,} ({first_few(excluded)})")
     if unknown := study.exclude.unmatched(workspace.metadata):
         lines.append(f"Exclusions that match no row: {first_few(unknown)}")
     slides = workspace.read_table("slides")
