@@ -67,9 +67,10 @@ def _key_numbers(slides: pl.DataFrame, metrics: pl.DataFrame) -> dict[str, str]:
         numbers |= {"Usable slides": f"{len(slides):,}", "Donors": f"{slides['donor_id'].n_unique():,}"}
     if len(metrics):
         error, guess = metrics.select("mae_years", "baseline_mae_years").median().row(0)
+        is_one = len(metrics) == 1
         numbers |= {
-            "Tissue clocks": f"{len(metrics):,}",
-            "Median error of the clocks": f"{error:.1f} years",
+            "Tissue clock" if is_one else "Tissue clocks": f"{len(metrics):,}",
+            "Its error" if is_one else "Median error of the clocks": f"{error:.1f} years",
             "Of guessing the mean": f"{guess:.1f} years",
         }
     return numbers

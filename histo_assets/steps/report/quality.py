@@ -25,7 +25,8 @@ _MEANING = pl.col("status").replace_strict(_MEANINGS, default="Could not be used
 _UNFINISHED = {"asset": pl.String, "state": pl.String, "n_partitions": pl.Int64, "per": pl.String}
 _STATES = (
     "These are left out of this report. A stale result has inputs or settings that changed, a "
-    "missing one has not run, and a waiting one needs another first. `histo run` brings them up to date."
+    "missing one has not run, and a waiting one needs another first. `histo run` brings them up to date. "
+    "A bad slide fails until it is fixed, or listed under `[exclude.slides]` in study.toml."
 )
 _MOST_NOTES = 30
 
