@@ -8,13 +8,14 @@ import typer
 from typer import Argument, Option
 
 import histo_assets as ha
-from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_metrics, print_table
+from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_metrics
+from histo_assets.cli.studies import Encoder
 from histo_assets.errors import HistoError
 
 if TYPE_CHECKING:
     from histo_assets.clocks.settings import Regressor
 
-Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
+Slides = Annotated[list[Path], Argument(metavar="SLIDE", help="Slide files, or folders of them.")]
 Mpp = Annotated[
     float | None, Option(help="The slides' own microns per pixel, if the files lack it or are wrong.")
 ]
@@ -40,13 +41,14 @@ def tile(
     tiled = ha.tile(slides, out, mpp=mpp, widths=_items(widths), mask=mask)
     counts = tiled.select("slide_id", "n_tiles").drop_nulls().rows()
     print_lines(f"{slide_id}: {count:,} tiles" for slide_id, count in counts)
+    typer.echo(f"The overlays and tile tables are in {out}.")
     _exit_on_bad_slides(tiled.drop_nulls("reason"))
 
 
 def embed(
     slides: Slides,
     out: Annotated[Path, Option(help="The h5ad file to write: slides x features.")],
-    encoder: Annotated[str, Option(help="A built-in encoder or any timm name.")] = "convnext_base",
+    encoder: Encoder = "convnext_base",
     widths: Widths = _DEFAULT_WIDTHS,
     mpp: Mpp = None,
     precision: Precision = "auto",
@@ -91,8 +93,8 @@ def embed(
 
 
 def fit(
-    features: Annotated[Path, Argument(help="Slide features: h5ad, Parquet or CSV.")],
-    metadata: Annotated[Path, Option(help="A table of slide_id, donor_id, tissue and age.")],
+    features: Annotated[Path, Argument(metavar="FEATURES", help="Slide features: h5ad, Parquet or CSV.")],
+    metadata: Annotated[Path, Option(help="A CSV or Excel table of slide_id, donor_id, tissue and age.")],
     out: Annotated[Path, Option(help="A folder for metrics.csv, age_gaps.csv and clocks/.")],
     regressor: Annotated[str, Option(help="ridge, lasso, svr, random_forest, mlp and so on.")] = "ridge",
     alpha: Annotated[float | None, Option(help="A fixed ridge penalty, instead of tuning it.")] = None,
@@ -100,9 +102,9 @@ def fit(
     scaling: Annotated[
         Literal["stable", "standard"], Option(help="standard: each feature by its SD.")
     ] = "stable",
-    folds: int = 5,
+    folds: Annotated[int, Option(help="For cross-validation. A donor's slides stay together.")] = 5,
     permutations: Annotated[int, Option(help="Refits with shuffled ages, for permutation_p.")] = 200,
-    seed: int = 0,
+    seed: Annotated[int, Option(help="For the folds and the shuffles.")] = 0,
 ) -> None:
     """Fit a clock for each tissue."""
     for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
@@ -125,8 +127,8 @@ def fit(
 
 
 def score(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, a folder, or a feature file.")],
-    clock: Annotated[Path, Option(help="A .clock file.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Slides, a folder, or a feature file.")],
+    clock: Annotated[Path, Option(help="A .clock file, such as STUDY/results/clocks/lung.clock.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
     metadata: Annotated[
         Path | None, Option(help="A table with slide_id, and age, mpp or covariates.")
@@ -152,11 +154,9 @@ def score(
     """Predict ages with a clock."""
     import polars as pl
 
-    from histo_assets.analyses.agreement import agreement, describe
     from histo_assets.api.cohorts import write_agreement
-    from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.cli.scores import print_scores
     from histo_assets.clocks.recalibration import recalibrated
-    from histo_assets.sources.matching import match
     from histo_assets.sources.metadata import read_metadata
     from histo_assets.store.exports import write_csv
 
@@ -182,14 +182,7 @@ def score(
         write_csv(scores := recalibrated(scores), out)
     if report:
         write_agreement(scores, loaded.card.tissue, report)
-    years = pl.col("^(predicted_age|lower|upper|gap|sampling_error_years|recalibrated_age)$").round(1)
-    shown = scores.select("slide_id", "status", years)
-    print_table(shown.select(column for column in shown if column.count()), max_rows=20)
-    print_lines(describe(agreement(scores)))
-    if table is not None:
-        print_lines(match(scores["slide_id"].to_list(), table).describe())
-    if caveat := age_caveat(loaded.card.age_kind):
-        typer.echo(f"In this clock's training: {caveat}")
+    print_scores(scores, loaded.card, table)
     typer.echo(f"Wrote {out}.")
     _exit_on_bad_slides(scores.filter(pl.col("predicted_age").is_null()))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from histo_assets.defs.running import RunSummary
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
+Encoder = Annotated[str, Option(help="One of `histo models`, or any timm name. resnet18 is quick on a CPU.")]
 
 _MAX_ROWS_SHOWN = 100
 
@@ -51,9 +52,7 @@ def init(
             metavar="FILE", help="GTEx's open phenotypes, a dbGaP file or its XML dictionary. Repeatable."
         ),
     ] = None,
-    encoder: Annotated[
-        str, Option(help="One of `histo models`, or any timm name. resnet18 is quick on a CPU.")
-    ] = "convnext_base",
+    encoder: Encoder = "convnext_base",
 ) -> None:
     """Start a study: check the files, say what matches, and write study.toml."""
     from histo_assets.steps.creation import checked_encoder, create_study

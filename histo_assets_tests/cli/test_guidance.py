@@ -93,3 +93,13 @@ def test_sql_tells_a_wrong_path_from_a_study_that_has_not_run(desk):
 def test_the_version_and_short_help():
     assert histo("--version").split()[1][0].isdigit()
     assert "--select" in histo("run", "-h")
+
+
+def test_score_warns_of_training_donors_and_of_other_tissues(tmp_path, monkeypatch):
+    monkeypatch.chdir(feature_study(tmp_path, n_donors=12).inputs)
+    histo("fit", "features.parquet", "--metadata", "metadata.csv", "--out", "fitted", "--permutations", 0)
+    score = ("score", "features.parquet", "--clock", "fitted/clocks/lung.clock", "--out", "ages.csv")
+    assert "fitted on" not in histo(*score)
+    said = histo(*score, "--metadata", "metadata.csv")
+    assert "If the clock was fitted on these donors" in said
+    assert "Of a tissue that the clock was not fitted on: 24 (" in said
