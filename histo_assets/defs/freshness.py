@@ -46,7 +46,8 @@ def flag_stale(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.
             shown = record and record.evaluation
             now = freshness_result(workspace, step)
             is_built = any(workspace.stamp(step, key) for key in workspace.keys(step.scope))
-            if (shown.metadata != now.metadata) if shown else is_built:
+            # A run from the UI plans the check and leaves it to this sensor.
+            if shown.metadata != now.metadata if isinstance(shown, dg.AssetCheckEvaluation) else is_built:
                 key = freshness_key(step)
                 changes.append(
                     dg.AssetCheckEvaluation(

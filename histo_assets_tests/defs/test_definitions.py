@@ -120,3 +120,5 @@ def test_a_stale_result_is_flagged_in_dagster_and_by_histo_sql(tmp_path):
 
         run_study(study)
         assert flags() == dict.fromkeys(stale, True)
+        dg.materialize(defs.assets, selection="tissues", instance=instance, resources=defs.resources)
+        assert flags() == {"tissues": True}

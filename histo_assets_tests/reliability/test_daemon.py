@@ -79,7 +79,12 @@ def test_the_daemon_redoes_what_changed_offline_and_beside_a_run(finished, tmp_p
 
         def runs_at_the_gaps():
             started = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
-            return [run for run in started if dg.AssetKey("age_gaps") in (run.asset_selection or ())]
+            gaps = dg.AssetKey("age_gaps")
+            return [
+                r
+                for r in started
+                if gaps in (r.asset_selection or ()) or r.tags.get("histo/assets") == "age_gaps"
+            ]
 
         network.switch_on_loopback()
         with ExitStack() as held:
@@ -97,6 +102,7 @@ def test_the_daemon_redoes_what_changed_offline_and_beside_a_run(finished, tmp_p
         events = instance.fetch_materializations(dg.AssetKey("age_gaps"), limit=2).records
         assert {event.asset_materialization.metadata["recomputed"].value for event in events} == {True, False}
         assert network.attempts() == 0
+        assert "Traceback" not in (finished.logs / "ui.log").read_text()
 
     assert not unsettled(study)
     assert redone_partitions(before, fresh(study)) == LUNG | {(stage, LUNG_SLIDE) for stage in SLIDE_STAGES}
