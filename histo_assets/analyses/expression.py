@@ -13,6 +13,7 @@ from histo_assets.analyses.library_sizes import steady_library_sizes
 from histo_assets.analyses.settings import LibrarySize
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.sources.counts import log_cpm
+from histo_assets.store.features import read_anndata
 
 GENE_SCHEMA = effect_schema(
     {"target": pl.String, "gene": pl.String}, "log", {"mean_log_cpm": pl.Float64, "direction": pl.String}
@@ -51,9 +52,8 @@ class Expression:
 
     @classmethod
     def read(cls, path: Path) -> "Expression":
-        import anndata
 
-        data = anndata.read_h5ad(path)
+        data = read_anndata(path)
         return cls(data.obs_names.tolist(), data.var_names.tolist(), np.asarray(data.X))
 
     def write(self, path: Path) -> None:

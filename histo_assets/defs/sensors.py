@@ -28,6 +28,8 @@ from histo_assets.store.digests import digest
 # For each tick, to stay far from the sensor's time-out.
 _MAX_NEW_PARTITIONS, _MAX_RUNS, _MAX_ADDRESSES_ASKED = 5_000, 25, 16
 
+_PROCESS_SLIDES = "process_slides"
+
 _PartitionRequests = list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]
 
 
@@ -42,7 +44,7 @@ def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
     if not per_slide:
         return [results, flag_stale]
     slides = _refresh_sensor(
-        "process_slides",
+        _PROCESS_SLIDES,
         "Masks, tiles and embeds new or changed slides. Off at first, since that can be days of work.",
         per_slide,
         dg.DefaultSensorStatus.STOPPED,
@@ -107,7 +109,13 @@ def _due_runs(
             return stamp.is_retry_due
         return state in (State.MISSING, State.STALE)
 
-    batches = next_batches(workspace, step_names, is_due)
+    # While slides are being worked through, what follows from them would be redone after every few batches.
+    is_on = any(
+        own.instigator_name == _PROCESS_SLIDES and own.is_running for own in instance.all_instigator_state()
+    )
+    first = {name for name, step in workspace.steps.items() if is_on and step.scope is SLIDE}
+    planned = next_batches(workspace, first.union(step_names), is_due)
+    batches = [batch for batch in planned if batch.steps[0].name in step_names]
     runs = list(islice(((own, keys) for own in batches for keys in key_ranges(instance, own)), _MAX_RUNS))
     if not runs:
         cursor.plan = ""

@@ -27,7 +27,8 @@ class TileFeatureWriter:
     """`features` and `coords` row for row, as CLAM-style readers expect."""
 
     def __init__(self, path: Path, tiles: Tiles, recipe: Recipe, precision: str) -> None:
-        self._file = h5py.File(path, "w")
+        # With no cache of chunks, a full disk fails the write itself and not a later clean-up.
+        self._file = h5py.File(path, "w", rdcc_nbytes=0)
         self._rows = 0
         width = recipe.encoder.n_features * len(recipe.tiling.widths)
         # Half-precision arithmetic leaves nothing for float32 to keep, and GTEx has 480 million tiles.

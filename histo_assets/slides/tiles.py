@@ -67,7 +67,7 @@ def write_tiles(tiles: Tiles, path: Path) -> None:
 
 
 def read_tiles(path: Path) -> Tiles:
-    with h5py.File(path) as file:
+    with h5py.File(path, locking=False) as file:
         check_version("tiles", file.attrs["format_version"], path)
         pitch = file.attrs["pitch"]
         return Tiles(np.rint(file["coords"][:] / pitch).astype(np.int64), pitch)

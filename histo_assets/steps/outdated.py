@@ -22,7 +22,9 @@ def set_aside_outdated(workspace: Workspace) -> list[Path]:
     moved, folder = [], workspace.study.folder
     for note in sorted((workspace.root / _NOTES_FOLDER).glob("[!.]*")):
         name, stem = unquote(note.name), note.read_text(encoding="utf-8")
-        if name not in workspace.steps or not _may_come(workspace, workspace.steps[name], WHOLE):
+        step = workspace.steps.get(name)
+        # A step that itself failed has no files, and its stamp holds the reason.
+        if not step or (workspace.state(step) is State.WAITING and not _may_come(workspace, step, WHOLE)):
             artifact = workspace.artifact(Step(name, "", "", build=lambda _: None, stem=stem))
             moved += artifact.move_files(f"{folder}/{OUTDATED_FOLDER}/{stem}")
     return moved

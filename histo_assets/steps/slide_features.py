@@ -81,7 +81,7 @@ def _import(work: Work) -> None:
     assert path is not None
     features = respell(read_features(path), metadata)
     work.facts["notes"] = match(features.slide_ids, metadata).describe()
-    _write(work, replace(features, obs=features.obs.select("slide_id", "^n_tiles$")))
+    _write(work, replace(features, obs=features.obs.select("slide_id", "^(n_tiles|max_tiles)$")))
 
 
 def _gather(source: str, work: Work) -> None:

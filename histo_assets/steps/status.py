@@ -85,11 +85,11 @@ def notes(workspace: Workspace) -> list[str]:
     """What was matched, left out or found odd."""
     study, lines = workspace.study, []
     if not study.inputs.features:
-        slide_ids = [slide.slide_id for slide in workspace.slide_files.values()]
-        lines += match(slide_ids, workspace.metadata).describe()
-    if excluded := study.exclude.apply(workspace.metadata)["slide_id"].to_list():
+        slide_ids = [slide.slide_id for slide in workspace.inputs.slide_files.values()]
+        lines += match(slide_ids, workspace.inputs.metadata).describe()
+    if excluded := study.exclude.apply(workspace.inputs.metadata)["slide_id"].to_list():
         lines.append(f"Rows excluded by study.toml: {len(excluded):,} ({first_few(excluded)})")
-    if unknown := study.exclude.unmatched(workspace.metadata):
+    if unknown := study.exclude.unmatched(workspace.inputs.metadata):
         lines.append(f"Exclusions that match no row: {first_few(unknown)}")
     slides = workspace.read_table("slides")
     if slides.width and (ageless := slides.filter(pl.col("age").is_null())["slide_id"].to_list()):

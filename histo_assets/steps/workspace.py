@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from histo_assets.sources.slide_files import SlideFile
 from histo_assets.steps.inputs import StudyInputs
 from histo_assets.steps.step import WHOLE, Scope, Step
 from histo_assets.store.artifacts import Artifact, Stamp
@@ -42,15 +41,6 @@ class Workspace:
         self._remembered: dict[Hashable, Any] = {}
         self._stamps: dict[str, dict[str, Stamp | None]] = {step.name: {} for step in steps}
         self._states: dict[str, dict[str, State]] = {step.name: {} for step in steps}
-
-    @property
-    def metadata(self) -> pl.DataFrame:
-        return self.inputs.metadata
-
-    @property
-    def slide_files(self) -> dict[str, SlideFile]:
-        """By partition key."""
-        return self.inputs.slide_files
 
     def remember(self, name: Hashable, read: Callable[[], T]) -> T:
         if name not in self._remembered:

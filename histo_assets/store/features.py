@@ -63,9 +63,15 @@ def to_anndata(features: SlideFeatures) -> "AnnData":
 
 def read_h5ad(path: Path) -> SlideFeatures:
     """Read any h5ad file whose `obs` is indexed by slide id."""
+    return from_anndata(read_anndata(path), path)
+
+
+def read_anndata(path: Path) -> "AnnData":
     import anndata
 
-    return from_anndata(anndata.read_h5ad(path), path)
+    # Given a path, HDF5 would ask for a lock, which a notebook may hold.
+    with path.open("rb") as file:
+        return anndata.read_h5ad(file)
 
 
 def from_anndata(data: "AnnData", path: Path) -> SlideFeatures:

@@ -87,10 +87,12 @@ def test_the_daemon_redoes_what_changed_offline_and_beside_a_run(finished, tmp_p
             ]
 
         network.switch_on_loopback()
-        with ExitStack() as held:
+        with ExitStack() as held, ExitStack() as starting:
+            starting.enter_context(claim(study / "artifacts" / ".drafts", digest(["raw_slides", ""])))
             # The daemon gets this far alone. Then `histo run` joins it, and both are let go at once.
             held.enter_context(claim(study / "artifacts" / ".drafts", digest(["age_gaps", "lung"])))
             with serving(network, finished):
+                starting.close()
                 (own,) = wait_for(runs_at_the_gaps, "the daemon", seconds=600)
                 assert own.tags["dagster/sensor_name"] == "update_results"
                 beside = finished.start()

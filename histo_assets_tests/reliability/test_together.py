@@ -45,6 +45,9 @@ def test_open_files_block_no_run(finished, read_only):
         counted = finished.start(command=["sql", "SELECT count(*) FROM age_gaps", "--csv"]).wait()
         assert counted.output.split()[-1] == str(len(old["age_gaps"])), counted.output
         assert matrix.X[:].shape == matrix.shape
+        notebook.enter_context(h5py.File(next(study.glob("artifacts/slide_features/*.h5ad")), mode))
+        (study / "artifacts" / "clock" / "liver.clock").unlink()
+        finished.run()
     assert not unsettled(study)
     new = results(study)
     assert new.keys() == old.keys()

@@ -8,6 +8,7 @@ import polars as pl
 
 from histo_assets.analyses.association import donor_means
 from histo_assets.sources.counts import Counts, log_cpm
+from histo_assets.store.features import read_anndata
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,7 @@ def write_expression(expression: Expression, path: Path) -> None:
 
 
 def read_expression(path: Path) -> Expression:
-    import anndata
 
-    stored = anndata.read_h5ad(path)
+    stored = read_anndata(path)
     ids = [own.split() for own in stored.var["ensembl_ids"]]
     return Expression(list(stored.obs_names), list(stored.var_names), ids, np.asarray(stored.X))
