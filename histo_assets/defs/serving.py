@@ -10,6 +10,10 @@ from histo_assets.environment import STUDY_VARIABLE, child_environment
 from histo_assets.study import Study
 
 
+# It advises `dg dev`, which needs a project folder that a study is not.
+_KNOWN_WARNING = "ignore:Function `dev_command`"
+
+
 def serve(study: Study, port: int) -> NoReturn:
     """Only on loopback: the UI has no login."""
     home = dagster_home(study.folder)
@@ -20,6 +24,6 @@ def serve(study: Study, port: int) -> NoReturn:
     os.chdir(home)
     os.execve(
         sys.executable,
-        [sys.executable, "-m", "dagster", "dev", *arguments, "--log-level", "warning"],
+        [sys.executable, "-W", _KNOWN_WARNING, "-m", "dagster", "dev", *arguments, "--log-level", "warning"],
         variables,
     )
