@@ -13,7 +13,7 @@ from histo_assets.analyses.library_sizes import steady_library_sizes
 from histo_assets.analyses.settings import LibrarySize
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.sources.counts import log_cpm
-from histo_assets.store.features import read_anndata
+from histo_assets.store.features import read_anndata, write_anndata
 
 GENE_SCHEMA = effect_schema(
     {"target": pl.String, "gene": pl.String}, "log", {"mean_log_cpm": pl.Float64, "direction": pl.String}
@@ -61,7 +61,7 @@ class Expression:
         import pandas as pd
 
         obs, var = (pd.DataFrame(index=pd.Index(names, dtype=object)) for names in (self.donors, self.genes))
-        anndata.AnnData(self.values, obs=obs, var=var).write_h5ad(path)
+        write_anndata(anndata.AnnData(self.values, obs=obs, var=var), path)
 
     def matched(self, gaps: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
         """The rows whose donor has expression, and that donor's place for each."""

@@ -65,6 +65,7 @@ def embed(
 ) -> None:
     """Turn slides into features."""
     from histo_assets.store.atomic import atomic
+    from histo_assets.store.features import write_anndata
 
     check_output(out, ".h5ad", slides)
     with warnings.catch_warnings(action="ignore", category=ha.SlideWarning):
@@ -82,7 +83,7 @@ def embed(
             precision=precision,
         )
     with atomic(out) as draft:
-        features.write_h5ad(draft)
+        write_anndata(features, draft)
     n_slides, n_features = features.shape
     n_tiles, n_dropped = features.obs["n_tiles"].sum(), features.obs["n_dropped_tiles"].sum()
     dropped = f"; {n_dropped:,} corrupt tiles dropped" if n_dropped else ""

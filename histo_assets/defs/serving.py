@@ -9,7 +9,6 @@ from histo_assets.defs.instance import dagster_home
 from histo_assets.environment import STUDY_VARIABLE, child_environment
 from histo_assets.study import Study
 
-
 # It advises `dg dev`, which needs a project folder that a study is not.
 _KNOWN_WARNING = "ignore:Function `dev_command`"
 

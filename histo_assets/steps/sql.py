@@ -77,4 +77,6 @@ def _build_warehouse(work: Work) -> None:
     tables = _tables(work, work.step.all_deps)
     descriptions = {step.table: step.description for step in work.workspace.steps.values() if step.table}
     warehouse.build(tables, descriptions, work.output(warehouse.FILE_NAME))
+    # A notebook that wrote to the old file has left this log, and DuckDB would refuse the new file beside it.
+    work.workspace.artifact(work.step).path(f"{warehouse.FILE_NAME}.wal").unlink(missing_ok=True)
     work.facts["tables"] = ", ".join(sorted(tables))

@@ -1,5 +1,6 @@
 """Slide x feature matrices, and their h5ad files."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,7 +42,18 @@ class SlideFeatures:
 
 
 def write_h5ad(features: SlideFeatures, path: Path) -> None:
-    to_anndata(features).write_h5ad(path)
+    write_anndata(to_anndata(features), path)
+
+
+def write_anndata(data: "AnnData", path: Path) -> None:
+    """Through memory: on a full disk, HDF5 fails in its clean-ups, where errors cannot be caught."""
+    import anndata
+    import h5py
+
+    data.strings_to_categoricals()
+    with h5py.File(content := io.BytesIO(), "w") as file:
+        anndata.io.write_elem(file, "/", data)
+    path.write_bytes(content.getbuffer())
 
 
 def to_anndata(features: SlideFeatures) -> "AnnData":

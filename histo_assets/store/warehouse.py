@@ -37,7 +37,11 @@ def build(tables: Tables, descriptions: Mapping[str, str], path: Path) -> None:
 def query(path: Path, sql: str) -> pl.DataFrame:
     if not path.exists():
         raise HistoError(f"There is no warehouse yet. Build it with `histo run {path.parent}`.")
-    with duckdb.connect(path, read_only=True, config=_OFFLINE) as database:
+    try:
+        connection = duckdb.connect(path, read_only=True, config=_OFFLINE)
+    except duckdb.IOException as error:
+        raise HistoError(f"{error}\nIn a notebook, connect to the warehouse with read_only=True.") from None
+    with connection as database:
         check_version("warehouse", database.sql("FROM histo_assets_format").fetchall()[0][0], path)
         try:
             rows = database.sql(sql)

@@ -8,7 +8,7 @@ import polars as pl
 
 from histo_assets.analyses.association import donor_means
 from histo_assets.sources.counts import Counts, log_cpm
-from histo_assets.store.features import read_anndata
+from histo_assets.store.features import read_anndata, write_anndata
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,12 @@ def write_expression(expression: Expression, path: Path) -> None:
     import pandas as pd
 
     ids = [" ".join(own) for own in expression.ensembl_ids]
-    anndata.AnnData(
+    data = anndata.AnnData(
         expression.values,
         obs=pd.DataFrame(index=pd.Index(expression.donors, dtype=object)),
         var=pd.DataFrame({"ensembl_ids": ids}, index=pd.Index(expression.genes, dtype=object), dtype=object),
-    ).write_h5ad(path)
+    )
+    write_anndata(data, path)
 
 
 def read_expression(path: Path) -> Expression:

@@ -16,6 +16,7 @@ from histo_assets.steps.analyses.inputs import count_large_tissues, has_ischemic
 from histo_assets.steps.slide_features import clock_features, read_slide_features
 from histo_assets.steps.step import Step, Work
 from histo_assets.store.exports import write_csv
+from histo_assets.store.features import write_anndata
 from histo_assets.study import Study
 
 _VARIANCE = "variance_explained_by_tissue"
@@ -115,4 +116,4 @@ def _map_slides(work: Work) -> None:
     write_csv(maps.component_correlations(slides, data.obsm["X_pca"]), work.output(".correlations.csv"))
     figures.draw_slide_map(work.output(".svg"), slides)
     data.X, data.obs_names = None, features.slide_ids
-    data.write_h5ad(work.output(".h5ad"))
+    write_anndata(data, work.output(".h5ad"))
