@@ -29,9 +29,11 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Two test processes share the cores, so idle library threads must sleep, not spin.
+# Three processes for two cores, since some tests mostly wait for a daemon. Idle library threads must sleep,
+# not spin. Files run in the order of their names, which starts the longest early.
 test: lint
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 3 --dist loadfile \
+		--no-loadscope-reorder
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

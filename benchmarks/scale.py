@@ -110,7 +110,7 @@ def pages(folder: Path) -> Iterator[Row]:
     """In a real browser, until the page shows its data."""
     count = f"{_n_slides(folder):,}"
     shown = {
-        "The asset catalogue": ("assets", "slide_mask"),
+        "The asset catalogue": ("assets", "age_gaps"),
         "The graph of the slide assets": (_SLIDES_GRAPH, count),
         "An asset's page": ("assets/features/tiny", "n_tiles"),
         "Its partitions": ("assets/features/tiny?view=partitions", "GTEX-"),
