@@ -83,7 +83,7 @@ def test_betas_as_they_are_saved(tmp_path, text):
         (b"probe,a,a\ncg1,0.1,0.2\n", "id of its own"),
         (b"sample,cg1\na,0.1\n", "probes in rows"),
         (b"probe,a\ncg1,high\n", "not a number|a beta for each"),
-        (gzip.compress(BETAS.encode())[:-12], "incomplete"),
+        (gzip.compress(BETAS.encode(), mtime=0)[:-12], "incomplete"),
     ],
 )
 def test_bad_betas_are_refused(tmp_path, content, message):

@@ -45,7 +45,7 @@ def test_values(write, save):
         (PHENOTYPES + "4\tGTEX-D\t63\t\t\t63\n", "row 11: more cells"),
         (PHENOTYPES + "4\t\t63\n", "row 11: SUBJID is empty"),
         ("1\tGTEX-A\t63\n", "no tab-separated header"),
-        (gzip.compress(PHENOTYPES.encode())[:-20], "incomplete gzip"),
+        (gzip.compress(PHENOTYPES.encode(), mtime=0)[:-20], "incomplete gzip"),
     ],
 )
 def test_errors_show_no_cell(write, content, message):

@@ -98,7 +98,7 @@ def test_workbook_faults(tmp_path):
         (CLEAN + "S4,D4,Lung,61,5,0.5\n", "row 5: more cells"),
         (CLEAN.replace("S 2", '"S 2'), "row 3: a quote is not closed"),
         (CLEAN + "S 4\n", "row 5.*donor_id is missing"),
-        (gzip.compress(CLEAN.encode())[:-12], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "incomplete gzip"),
         (b"PAR1 and no more", "incomplete Parquet"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         (bytes(range(256)), "not readable as text"),
