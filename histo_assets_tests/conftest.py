@@ -34,14 +34,24 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def finished_demo(tmp_path_factory, worker_id):
-    """The demo after one run, made once for all workers. Read only: `demo_copy` may be changed."""
+def made_once(tmp_path_factory, worker_id):
+    """Gives a folder that all workers share. The first to ask for it makes it."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "demo"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            histo("demo", folder)
-    return folder
+
+    def shared_folder(name, make):
+        folder = (base if worker_id == "master" else base.parent) / name
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                make(folder)
+        return folder
+
+    return shared_folder
+
+
+@pytest.fixture(scope="session")
+def finished_demo(made_once):
+    """The demo after one run, made once for all workers. Read only: `demo_copy` may be changed."""
+    return made_once("demo", lambda folder: histo("demo", folder))
 
 
 @pytest.fixture

@@ -1,17 +1,12 @@
 import pytest
-from filelock import FileLock
 
 from histo_assets_tests.reliability.tiny import Site, write_site
 
 
 @pytest.fixture(scope="session")
-def undisturbed(tmp_path_factory, worker_id):
+def undisturbed(made_once):
     """The tiny study after one run, made once for all workers. Read only."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "undisturbed"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            write_site(folder).run()
+    folder = made_once("undisturbed", lambda folder: write_site(folder).run())
     return Site(folder / "site", folder / "logs")
 
 

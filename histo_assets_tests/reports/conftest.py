@@ -3,7 +3,6 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from filelock import FileLock
 
 from histo_assets.demo.study import add_settings
 from histo_assets.steps.creation import create_study
@@ -39,15 +38,14 @@ def write_study(folder):
 
 
 @pytest.fixture(scope="session")
-def odd_study(tmp_path_factory, worker_id):
+def odd_study(made_once):
     """Built once for all workers. Read only: `study` may be changed."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "planted_study"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            write_study(folder)
-            build_all(folder)
-    return folder
+
+    def make(folder):
+        write_study(folder)
+        build_all(folder)
+
+    return made_once("planted_study", make)
 
 
 @pytest.fixture
