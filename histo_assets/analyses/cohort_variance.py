@@ -7,7 +7,9 @@ import polars as pl
 
 from histo_assets.clocks import metrics
 from histo_assets.clocks.cohorts import age_kind_of
+from histo_assets.clocks.design import Design
 from histo_assets.clocks.fitting import Learner
+from histo_assets.clocks.near_equal import joined_donors, near_equal_sets
 from histo_assets.clocks.recalibration import MIN_DONORS, donor_numbers
 from histo_assets.clocks.settings import ClockSettings
 
@@ -49,8 +51,12 @@ def age_in_features(values: np.ndarray, rows: pl.DataFrame, seed: int = 0) -> di
 
     settings = ClockSettings(seed=seed)
     # No other tissue shares these donors, so the folds can be dealt evenly.
-    folds = np.random.default_rng(seed).permutation(n)[donors] % settings.folds
-    predicted = Learner(settings, len(rows)).out_of_fold(values, age[:, None], donors, folds)[:, 0]
+    groups = joined_donors(donors, near_equal_sets(Design.of(values), np.zeros(len(rows), int)))
+    if (n_groups := len(np.unique(groups))) < MIN_DONORS:
+        return None
+    groups = np.unique(groups, return_inverse=True)[1]
+    folds = np.random.default_rng(seed).permutation(n_groups)[groups] % settings.folds
+    predicted = Learner(settings, len(rows)).out_of_fold(values, age[:, None], groups, folds)[:, 0]
     accuracy = metrics.accuracy(age, predicted, donors, seed)
     return {
         "n_slides": len(rows),

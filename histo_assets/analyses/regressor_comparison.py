@@ -8,7 +8,7 @@ import polars as pl
 from histo_assets.clocks import metrics
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.clocks.fitting import Learner
-from histo_assets.clocks.folds import donor_folds
+from histo_assets.clocks.folds import group_numbers, slide_folds
 from histo_assets.clocks.settings import ClockSettings, Regressor
 from histo_assets.store.features import SlideFeatures
 
@@ -25,8 +25,8 @@ def compare_regressors(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One tissue's accuracy by regressor, and the held-out predictions, a column for each."""
     image = features.take(rows["slide_id"].to_list()).values.astype(np.float64)
-    age, donors = rows["age"].to_numpy(), np.unique(rows["donor_id"].to_numpy(), return_inverse=True)[1]
-    folds = donor_folds(rows["donor_id"], settings.folds, settings.seed)
+    age, donors = rows["age"].to_numpy(), group_numbers(rows)
+    folds = slide_folds(rows, settings.folds, settings.seed)
     shared = {
         "tissue": rows["tissue"][0],
         "n_slides": len(rows),

@@ -8,7 +8,7 @@ import polars as pl
 from histo_assets.clocks.cohort_settings import ValidationSettings
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.clocks.fitting import Learner
-from histo_assets.clocks.folds import donor_folds, splits
+from histo_assets.clocks.folds import group_numbers, slide_folds, splits
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
 from histo_assets.store.features import SlideFeatures
@@ -59,10 +59,10 @@ def tile_reliability(
         )
     rng = np.random.default_rng(clock.seed)
     chosen = rng.permutation(np.flatnonzero(available >= counts[-1] * draws))[: settings.max_slides]
-    age, donors = rows["age"].to_numpy(), np.unique(rows["donor_id"].to_numpy(), return_inverse=True)[1]
+    age, donors = rows["age"].to_numpy(), group_numbers(rows)
     learner = Learner(clock.for_tissue(rows["tissue"][0]), len(rows))
     predicted = np.empty((len(counts), len(rows), draws))
-    for train, test in splits(donor_folds(rows["donor_id"], clock.folds, clock.seed)):
+    for train, test in splits(slide_folds(rows, clock.folds, clock.seed)):
         model = learner.fit(own.values[train].astype(np.float64), age[train, None], donors[train])
         for slide in chosen[test[chosen]]:
             tiles = read_tiles(rows["slide_id"][int(slide)])

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.folds import donor_folds, splits
+from histo_assets.clocks.folds import slide_folds, splits
 from histo_assets.store.features import SlideFeatures
 
 _MAX_COMPONENTS = 64
@@ -33,7 +33,7 @@ def suspected_organs(features: SlideFeatures) -> pl.DataFrame:
         n_components = min(_MAX_COMPONENTS, values.shape[1], len(rows) // 5)
         components = PCA(n_components, random_state=0).fit_transform(values)
         organs, tissues = rows["organ"].to_numpy(), rows["tissue"].to_numpy()
-        for train, test in splits(donor_folds(rows["donor_id"], n_folds=5, seed=0)):
+        for train, test in splits(slide_folds(rows, n_folds=5, seed=0)):
             if len(set(organs[train])) < 2 or train.sum() <= max(_NEIGHBOURS, len(set(tissues))):
                 continue
             axes = LinearDiscriminantAnalysis().fit(components[train], tissues[train]).transform(components)

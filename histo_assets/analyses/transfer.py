@@ -5,7 +5,7 @@ import polars as pl
 
 from histo_assets.clocks.cohorts import age_kind_of
 from histo_assets.clocks.fitting import Learner
-from histo_assets.clocks.folds import donor_folds, splits
+from histo_assets.clocks.folds import group_numbers, slide_folds, splits
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.store.features import SlideFeatures
 
@@ -21,10 +21,8 @@ def held_out_predictions(
 ) -> np.ndarray:
     """Each target slide's age, from the image alone, by the source's model that never saw its donor."""
     own, theirs = (features.take(rows["slide_id"].to_list()).values for rows in (source, targets))
-    own_folds, their_folds = (
-        donor_folds(rows["donor_id"], settings.folds, settings.seed) for rows in (source, targets)
-    )
-    donors, age = np.unique(source["donor_id"].to_numpy(), return_inverse=True)[1], source["age"].to_numpy()
+    own_folds, their_folds = (slide_folds(rows, settings.folds, settings.seed) for rows in (source, targets))
+    donors, age = group_numbers(source), source["age"].to_numpy()
     learner, predicted = (
         Learner(settings.for_tissue(source["tissue"][0]), len(source)),
         np.empty(len(targets)),

@@ -10,6 +10,7 @@ from histo_assets.clocks.clock import Clock, write_clock
 from histo_assets.clocks.cohorts import split_by_tissue
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.gaps import age_gaps
+from histo_assets.clocks.leaks import without_leaks
 from histo_assets.clocks.scoring import with_donors_values
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError, first_few
@@ -64,7 +65,9 @@ def fit_clocks(
         notes.append(f"Rows without an age: {len(ageless):,} ({first_few(ageless)})")
     reasons |= dict.fromkeys(ageless, "no age")
     rows = rows.filter(~pl.col("slide_id").is_in(list(reasons)))
+    rows, shared = without_leaks(features, rows)
     usable, skipped = split_by_tissue(rows, settings)
+    notes += shared
     notes += [f"No clock for {tissue}: {why}" for tissue, why in skipped.items()]
     if not usable:
         raise HistoError("\n".join(["No clock can be fitted.", *notes]))

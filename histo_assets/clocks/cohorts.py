@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from histo_assets.clocks.folds import donor_folds
+from histo_assets.clocks.folds import DONOR_GROUP, donor_folds, donor_groups
 from histo_assets.clocks.settings import ClockSettings
 
 COHORT_COLUMNS = ("slide_id", "donor_id", "tissue", "age", "age_kind")
@@ -13,7 +13,8 @@ def split_by_tissue(
 ) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
     """Each usable tissue's rows in slide order, and the reason for each tissue that is not."""
     usable, skipped = {}, {}
-    columns = rows.select(*dict.fromkeys([*COHORT_COLUMNS, *settings.covariates])).sort("tissue", "slide_id")
+    names = dict.fromkeys([*COHORT_COLUMNS, *settings.covariates, f"^{DONOR_GROUP}$"])
+    columns = rows.select(*names).sort("tissue", "slide_id")
     for (tissue,), own in columns.partition_by("tissue", as_dict=True).items():
         if reason := obstacle(own, settings):
             skipped[str(tissue)] = reason
@@ -23,9 +24,14 @@ def split_by_tissue(
 
 
 def obstacle(rows: pl.DataFrame, settings: ClockSettings) -> str | None:
-    donors = rows["donor_id"].unique()
+    donors = donor_groups(rows).unique()
     if len(donors) < settings.min_donors:
-        return f"{len(donors)} donors with an age and features, and a clock needs {settings.min_donors}"
+        joined = (
+            " (those who share a slide count as one)" if len(donors) < rows["donor_id"].n_unique() else ""
+        )
+        return (
+            f"{len(donors)} donors with an age and features{joined}, and a clock needs {settings.min_donors}"
+        )
     if rows["age"].n_unique() == 1:
         return "all its donors have one age"
     largest_fold = (

@@ -1,7 +1,7 @@
 """Fit one tissue's clock, with nested donor-grouped cross-validation and a shuffled-age null."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from histo_assets.clocks import metrics
 from histo_assets.clocks.clock import Clock, ClockCard
 from histo_assets.clocks.cohorts import COHORT_COLUMNS, age_kind_of
 from histo_assets.clocks.covariates import covariate_columns, find_levels
-from histo_assets.clocks.folds import donor_folds, splits
+from histo_assets.clocks.design import Design
+from histo_assets.clocks.folds import group_numbers, slide_folds, splits
 from histo_assets.clocks.gaps import gap_trend
 from histo_assets.clocks.intervals import conformal_half_width
 from histo_assets.clocks.models import Model
@@ -20,8 +21,10 @@ from histo_assets.clocks.ridge import GAIN_ERROR, LinearModel, alpha_grid, fit_r
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.clocks.training_range import fit_training_range
 from histo_assets.environment import usable_cores
-from histo_assets.errors import HistoError
 from histo_assets.store.features import SlideFeatures
+
+_MOST_CELLS_SIDE_BY_SIDE = 2**24
+"""Above this, folds take turns, since each holds several Gram matrices."""
 
 METRICS_SCHEMA = pl.Schema(
     {"tissue": pl.String, "n_slides": pl.Int64, "n_donors": pl.Int64}
@@ -65,15 +68,13 @@ def fit_tissue(
     name = name or rows["tissue"][0]
     settings = settings.for_tissue(name)
     is_ridge = settings.regressor == "ridge"
-    used = features.take(rows["slide_id"].to_list())
-    image = used.values.astype(np.float64)
+    image = Design.of_slides(features, rows)
     levels = find_levels(rows, settings.covariates)
     covariates = covariate_columns(rows, levels)
-    design, n_covariates = np.hstack([image, covariates]), covariates.shape[1]
+    design, n_covariates = replace(image, covariates=covariates), covariates.shape[1]
     age = rows["age"].to_numpy()
-    _refuse_age_as_feature(image, age, features.names)
-    _, first_slides, donors = np.unique(rows["donor_id"].to_numpy(), return_index=True, return_inverse=True)
-    folds = donor_folds(rows["donor_id"], settings.folds, settings.seed)
+    donors, folds = group_numbers(rows), slide_folds(rows, settings.folds, settings.seed)
+    first_slides = np.unique(donors, return_index=True)[1]
     # Only ridge fits all the shuffled ages for the price of one.
     n_shuffles = settings.permutations if is_ridge else 0
     shuffled = np.random.default_rng(settings.seed).permuted(
@@ -98,7 +99,7 @@ def fit_tissue(
     summary: dict[str, Any] = {
         "tissue": name,
         "n_slides": len(rows),
-        "n_donors": len(first_slides),
+        "n_donors": rows["donor_id"].n_unique(),
         **metrics.accuracy(age, predicted, donors, settings.seed),
         "baseline_mae_years": metrics.baseline_mae(age, folds),
         "permutation_p": metrics.permutation_p(errors[0], errors[1:]) if n_shuffles else None,
@@ -106,7 +107,7 @@ def fit_tissue(
         "covariate_mae_years": None
         if from_covariates is None
         else float(np.abs(from_covariates - age).mean()),
-        "drift_years": _drift(model, image, covariates, settings.seed),
+        "drift_years": _drift(model, image, design, settings.seed),
         "interval_years": conformal_half_width(np.abs(predicted - age), donors),
         "alpha": alpha,
         "is_alpha_at_grid_edge": settings.alpha is None and alpha in edges,
@@ -118,7 +119,7 @@ def fit_tissue(
         tissue=name,
         training_tissues=sorted(rows["tissue"].unique()),
         recipe=features.recipe,
-        max_tiles=_tile_cap(used.obs),
+        max_tiles=_tile_cap(features.obs[image.rows]),
         feature_names=features.names,
         covariate_levels=levels,
         settings=settings,
@@ -147,46 +148,42 @@ class Learner:
         alpha = self.settings.alpha
         return alpha_grid(self.n_slides, self.settings.scaling) if alpha is None else np.array([alpha])
 
-    def fit(self, design: np.ndarray, targets: np.ndarray, donors: np.ndarray) -> Model:
+    def fit(self, design: Design | np.ndarray, targets: np.ndarray, donors: np.ndarray) -> Model:
         if self.settings.regressor == "ridge":
             return fit_ridge(design, targets, donors, self.alphas, self.settings.scaling, self.n_covariates)
         from histo_assets.clocks.regressors import fit_regressor
 
-        return fit_regressor(design, targets[:, 0], donors, self.settings, self.n_covariates)
+        return fit_regressor(
+            Design.of(design).dense(), targets[:, 0], donors, self.settings, self.n_covariates
+        )
 
     def out_of_fold(
-        self, design: np.ndarray, targets: np.ndarray, donors: np.ndarray, folds: np.ndarray
+        self, design: Design | np.ndarray, targets: np.ndarray, donors: np.ndarray, folds: np.ndarray
     ) -> np.ndarray:
-        predicted = np.empty_like(targets)
+        predicted, whole = np.empty_like(targets), Design.of(design)
 
         def fill(masks: tuple[np.ndarray, np.ndarray]) -> None:
             train, test = masks
-            predicted[test] = self.fit(design[train], targets[train], donors[train]).predict(design[test])
+            model = self.fit(whole.subset(train), targets[train], donors[train])
+            predicted[test] = np.vstack([model.predict(block) for block in whole.subset(test).blocks()])
 
         # An eigendecomposition gains little from a second core, but folds side by side do.
-        n_threads = min(usable_cores(), self.settings.folds) if self.settings.regressor == "ridge" else 1
+        is_light = self.settings.regressor == "ridge" and len(whole) * whole.width <= _MOST_CELLS_SIDE_BY_SIDE
+        n_threads = min(usable_cores(), self.settings.folds) if is_light else 1
         with threadpool_limits(usable_cores() // n_threads), ThreadPoolExecutor(n_threads) as pool:
             list(pool.map(fill, splits(folds)))
         return predicted
 
 
-def _drift(model: Model, image: np.ndarray, covariates: np.ndarray, seed: int) -> float:
+def _drift(model: Model, image: Design, design: Design, seed: int) -> float:
     if isinstance(model, LinearModel):
-        return metrics.drift(image, (model.weights[:, 0] / model.scale)[: image.shape[1]])
-    gains = np.random.default_rng(seed).normal(1, GAIN_ERROR, image.shape)
-    shift = model.predict(np.hstack([image * gains, covariates])) - model.predict(
-        np.hstack([image, covariates])
-    )
-    return float(np.sqrt(np.square(shift).mean()))
+        mean, sd = image.mean_and_sd()
+        return metrics.drift(mean**2 + sd**2, (model.weights[:, 0] / model.scale)[: image.width])
+    plain, gains = design.dense(), np.ones((len(design), design.width))
+    gains[:, : image.width] = np.random.default_rng(seed).normal(1, GAIN_ERROR, (len(image), image.width))
+    return float(np.sqrt(np.square(model.predict(plain * gains) - model.predict(plain)).mean()))
 
 
 def _tile_cap(obs: pl.DataFrame) -> int | None:
     caps = obs.get_column("max_tiles", default=pl.Series([None])).cast(pl.Int64, strict=False)
     return min(caps.drop_nulls(), default=None)
-
-
-def _refuse_age_as_feature(image: np.ndarray, age: np.ndarray, names: list[str]) -> None:
-    covariance = (age - age.mean()) @ image / len(age)
-    is_age = (np.abs(covariance) > 0.9999 * age.std() * image.std(axis=0)) & (np.ptp(image, axis=0) > 0)
-    if is_age.any():
-        raise HistoError(f"The feature {names[is_age.argmax()]!r} is the age itself. Remove that column.")

@@ -3,8 +3,26 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import polars as pl
 
 from histo_assets.store.digests import digest
+
+DONOR_GROUP = "donor_group"
+"""A column that is there only if some donors share a slide. It gives such donors one name."""
+
+
+def donor_groups(rows: pl.DataFrame) -> pl.Series:
+    """For each slide, the name of what is held out as one: its donor, or the donors that share a slide."""
+    return rows.get_column(DONOR_GROUP, default=rows["donor_id"])
+
+
+def group_numbers(rows: pl.DataFrame) -> np.ndarray:
+    """The same groups, numbered from 0."""
+    return np.unique(donor_groups(rows).to_numpy(), return_inverse=True)[1]
+
+
+def slide_folds(rows: pl.DataFrame, n_folds: int, seed: int) -> np.ndarray:
+    return donor_folds(donor_groups(rows), n_folds, seed)
 
 
 def donor_folds(donor_ids: Iterable[str], n_folds: int, seed: int) -> np.ndarray:

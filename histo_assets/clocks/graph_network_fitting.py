@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from histo_assets.clocks.cohorts import COHORT_COLUMNS, age_kind_of
-from histo_assets.clocks.folds import donor_folds
+from histo_assets.clocks.folds import group_numbers, slide_folds
 from histo_assets.clocks.graph_network import Architecture, GraphNetwork, Graphs, Training, train_network
 from histo_assets.clocks.metrics import accuracy
 from histo_assets.clocks.paired import paired_errors
@@ -36,8 +36,8 @@ def fit_organ(
     grid: Sequence[Architecture],
     training: Training,
 ) -> GraphFit:
-    age, donors = rows["age"].to_numpy(), rows["donor_id"].rank("dense").to_numpy()
-    folds = donor_folds(rows["donor_id"], _FOLDS, training.seed)
+    age, donors = rows["age"].to_numpy(), group_numbers(rows)
+    folds = slide_folds(rows, _FOLDS, training.seed)
     test, choosing, inner, train = map(np.flatnonzero, (folds == 0, folds == 1, folds > 1, folds > 0))
     if min(len(set(donors[part])) for part in (test, choosing, inner)) < 2 or not np.ptp(age[test]):
         raise HistoError("too few donors, or too few ages, to split for training, selection and testing")

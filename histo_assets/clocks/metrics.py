@@ -39,6 +39,6 @@ def permutation_p(observed_error: float, null_errors: np.ndarray) -> float:
     return float((1 + (null_errors <= observed_error).sum()) / (1 + len(null_errors)))
 
 
-def drift(features: np.ndarray, years_per_unit: np.ndarray) -> float:
+def drift(mean_squares: np.ndarray, years_per_unit: np.ndarray) -> float:
     """SD of the shift in predicted age when each feature's gain is off by an independent 1.1%."""
-    return float(GAIN_ERROR * np.sqrt(np.square(features).mean(axis=0) @ np.square(years_per_unit)))
+    return float(GAIN_ERROR * np.sqrt(mean_squares @ np.square(years_per_unit)))

@@ -1,9 +1,11 @@
 """Ridge regression for many targets and penalties from one eigendecomposition."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from histo_assets.clocks.design import BLOCK_CELLS, Design
 from histo_assets.clocks.settings import Scaling
 
 ALPHAS = np.logspace(-2, 6, 20)
@@ -39,7 +41,7 @@ def alpha_grid(n_slides: int, scaling: Scaling) -> np.ndarray:
 
 
 def fit_ridge(
-    features: np.ndarray,
+    features: Design | np.ndarray,
     targets: np.ndarray,
     groups: np.ndarray,
     alphas: np.ndarray = ALPHAS,
@@ -50,38 +52,45 @@ def fit_ridge(
 
     The last `n_covariates` features are scaled by their plain SD, and take their mean where missing.
     """
-    center, scale = fit_scaler(features, scaling, n_covariates)
-    design = standardised(features, center, scale)
+    design = Design.of(features)
+    center, scale = fit_scaler(design, scaling, n_covariates)
     intercept = targets.mean(axis=0)
     centred = targets - intercept
-    basis, spectrum = _left_spectrum(design)
-    projected = basis.T @ centred
+    decompose = _wide_spectrum if len(design) <= design.width else _tall_spectrum
+    found = decompose(design, lambda block: standardised(block, center, scale), centred)
     if len(alphas) > 1:
-        alpha = alphas[held_out_errors(basis, spectrum, centred, projected, groups, alphas).argmin(axis=0)]
+        errors = held_out_errors(found.basis_of, found.values, centred, found.projected, groups, alphas)
+        alpha = alphas[errors.argmin(axis=0)]
     else:
         alpha = np.repeat(alphas, targets.shape[1])
-    weights = design.T @ (basis @ (projected / (spectrum[:, None] + alpha)))
+    weights = found.to_weights(found.projected / (found.values[:, None] + alpha))
     return LinearModel(center, scale, weights, intercept, alpha)
 
 
-def fit_scaler(features: np.ndarray, scaling: Scaling, n_covariates: int) -> tuple[np.ndarray, np.ndarray]:
-    n_image = features.shape[1] - n_covariates
-    image, covariates = features[:, :n_image], np.ma.masked_invalid(features[:, n_image:])
-    center = np.concatenate([image.mean(axis=0), np.ma.filled(covariates.mean(axis=0), 0)])
-    scale = np.concatenate([image.std(axis=0), np.ma.filled(covariates.std(axis=0), 0)])
+def fit_scaler(
+    features: Design | np.ndarray, scaling: Scaling, n_covariates: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    design = Design.of(features)
+    n_image = design.width - n_covariates
+    center, scale = design.mean_and_sd()
+    if n_covariates:
+        covariates = np.ma.masked_invalid(np.vstack([block[:, n_image:].copy() for block in design.blocks()]))
+        center[n_image:] = np.ma.filled(covariates.mean(axis=0), 0)
+        scale[n_image:] = np.ma.filled(covariates.std(axis=0), 0)
     is_constant = scale <= 1e-12 * np.abs(center)
     if scaling == "stable":
-        scale[:n_image] = _floored(image, center[:n_image], scale[:n_image])
+        least = np.min([block[:, :n_image].min(axis=0) for block in design.blocks()], axis=0)
+        scale[:n_image] = _floored(least, center[:n_image], scale[:n_image])
     return center, np.where(is_constant, np.maximum(1.0, np.abs(center)), scale)
 
 
-def _floored(image: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+def _floored(least: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """A rectified unit that seldom fires has a tiny mean and SD, until a new slide wakes it.
 
     Its own values cannot tell how large it may get, so it takes its floor from the other features.
     """
     scale = np.maximum(sd, _SD_FLOOR * np.abs(mean))
-    is_sparse = (image.min(axis=0, initial=np.inf) == 0) & (sd >= mean)
+    is_sparse = (least == 0) & (sd >= mean)
     if is_sparse.any():
         usual = scale.mean() if is_sparse.all() else np.median(scale[~is_sparse])
         scale[is_sparse] = np.maximum(scale[is_sparse], usual / 2)
@@ -96,17 +105,55 @@ def standardised(features: np.ndarray, center: np.ndarray, scale: np.ndarray) ->
     return scaled
 
 
-def _left_spectrum(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Left singular vectors and squared singular values, through the smaller of the two Gram matrices."""
-    is_wide = design.shape[0] <= design.shape[1]
-    spectrum, vectors = np.linalg.eigh(design @ design.T if is_wide else design.T @ design)
-    keep = spectrum > spectrum[-1] * 1e-14
-    spectrum, vectors = spectrum[keep], vectors[:, keep]
-    return (vectors if is_wide else design @ (vectors / np.sqrt(spectrum))), spectrum
+_Transform = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Spectrum:
+    """A singular value decomposition of the scaled design, through the smaller of its two Gram matrices."""
+
+    values: np.ndarray
+    """The squared singular values."""
+    basis_of: _Transform
+    """These rows of the left singular vectors."""
+    projected: np.ndarray
+    """The targets on the left singular vectors."""
+    to_weights: _Transform
+    """From weights on the left singular vectors to weights on the features."""
+
+
+def _wide_spectrum(design: Design, scaled: _Transform, centred: np.ndarray) -> _Spectrum:
+    matrix = np.empty((len(design), design.width))
+    for span, block in zip(design.spans(), design.blocks(), strict=True):
+        matrix[span] = scaled(block)
+    values, basis = _eigenpairs(matrix @ matrix.T)
+    return _Spectrum(values, basis.__getitem__, basis.T @ centred, lambda dual: matrix.T @ (basis @ dual))
+
+
+def _tall_spectrum(design: Design, scaled: _Transform, centred: np.ndarray) -> _Spectrum:
+    """The left singular vectors are as large as the design, so their rows are made as they are needed."""
+    gram, moments = np.zeros((design.width, design.width)), np.zeros((design.width, centred.shape[1]))
+    for span, block in zip(design.spans(), map(scaled, design.blocks()), strict=True):
+        gram += block.T @ block
+        moments += block.T @ centred[span]
+    values, to_basis = _eigenpairs(gram)
+    to_basis /= np.sqrt(values)
+    return _Spectrum(
+        values,
+        lambda rows: scaled(design.subset(rows).dense()) @ to_basis,
+        to_basis.T @ moments,
+        lambda dual: to_basis @ (values[:, None] * dual),
+    )
+
+
+def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(gram)
+    keep = values > values[-1] * 1e-14
+    return values[keep], vectors[:, keep]
 
 
 def held_out_errors(
-    basis: np.ndarray,
+    basis_of: _Transform,
     spectrum: np.ndarray,
     centred: np.ndarray,
     projected: np.ndarray,
@@ -115,10 +162,10 @@ def held_out_errors(
 ) -> np.ndarray:
     """Alphas x targets. A left-out group's errors are (I - H)^-1 r, with its own block of the hat matrix."""
     errors = np.zeros((len(alphas), centred.shape[1]))
-    for rows in _groups_by_size(groups):
+    for rows in _groups_by_size(groups, BLOCK_CELLS // max(len(spectrum), centred.shape[1])):
         n_groups, size = rows.shape
-        own_basis, own_targets = basis[rows], centred[rows]
-        flat_basis = own_basis.reshape(n_groups * size, len(spectrum))
+        flat_basis, own_targets = basis_of(rows.ravel()), centred[rows]
+        own_basis = flat_basis.reshape(n_groups, size, len(spectrum))
         for i, alpha in enumerate(alphas):
             kept = spectrum / (spectrum + alpha)
             residuals = own_targets - (flat_basis @ (kept[:, None] * projected)).reshape(own_targets.shape)
@@ -127,8 +174,10 @@ def held_out_errors(
     return errors
 
 
-def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
-    """Row numbers as groups x members, one array for each group size."""
+def _groups_by_size(groups: np.ndarray, most_rows: int) -> Iterator[np.ndarray]:
+    """Row numbers as groups x members. The groups of one array are of one size."""
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-    return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
+    for size in np.unique(sizes):
+        rows, step = order[starts[sizes == size, None] + np.arange(size)], max(1, most_rows // size)
+        yield from (rows[start : start + step] for start in range(0, len(rows), step))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from histo_assets.clocks.design import Design
 from histo_assets.clocks.folds import splits
 
 _MAX_AXES, _DONORS_PER_AXIS = 16, 5
@@ -34,23 +35,31 @@ class TrainingRange:
         return np.sqrt(np.stack([np.vecdot(own, own) for own in (along / self.axis_sd, off)], axis=-1))
 
 
-def fit_training_range(features: np.ndarray, folds: np.ndarray, n_donors: int) -> TrainingRange:
+def fit_training_range(image: Design, folds: np.ndarray, n_donors: int) -> TrainingRange:
     """The limits come from held-out donors, since slides lie close to axes that were fitted on them."""
-    n_axes = min(_MAX_AXES, n_donors // _DONORS_PER_AXIS, features.shape[1] // 2)
-    center = features.mean(axis=0)
-    centred = (features - center).astype(np.float32)
+    n_axes = min(_MAX_AXES, n_donors // _DONORS_PER_AXIS, image.width // 2)
+    center, _ = image.mean_and_sd()
     floor = (_SD_FLOOR * np.abs(center)).astype(np.float32)
-    held_out = [
-        _summarise(centred[train], floor, n_axes)._two_distances(centred[test])
-        for train, test in splits(folds)
-    ]
+
+    def summary(rows: Design) -> TrainingRange:
+        centred = np.empty((len(rows), rows.width), np.float32)
+        for span, block in zip(rows.spans(), rows.blocks(), strict=True):
+            centred[span] = block - center
+        return _summarise(centred, floor, n_axes)
+
+    held_out = []
+    for train, test in splits(folds):
+        others = summary(image.subset(train))
+        blocks = image.subset(test).blocks()
+        held_out += [others._two_distances((block - center).astype(np.float32)) for block in blocks]
     limits = np.maximum(_MARGIN * np.quantile(np.vstack(held_out), 0.99, axis=0), 1e-3)
-    return replace(_summarise(centred, floor, n_axes), center=center, limits=limits)
+    return replace(summary(image), center=center, limits=limits)
 
 
-def _summarise(features: np.ndarray, floor: np.ndarray, n_axes: int) -> TrainingRange:
-    center = features.mean(axis=0)
-    scaled = features - center
+def _summarise(scaled: np.ndarray, floor: np.ndarray, n_axes: int) -> TrainingRange:
+    """Scales its argument in place."""
+    center = scaled.mean(axis=0)
+    scaled -= center
     scale = np.maximum(np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / len(scaled)), floor)
     scale[scale == 0] = 1
     scaled /= scale

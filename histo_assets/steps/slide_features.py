@@ -8,6 +8,7 @@ import polars as pl
 import xxhash
 
 from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.clocks.leaks import without_leaks
 from histo_assets.errors import HistoError
 from histo_assets.sources.features import read_features
 from histo_assets.sources.matching import match, respell
@@ -52,6 +53,7 @@ def slide_feature_steps(study: Study) -> list[Step]:
     step = partial(
         Step,
         group="cohort",
+        version=2,
         description="Slides x features as AnnData, with the cohort's columns in `obs`.",
         settings=lambda workspace, _: [
             workspace.file_digest(study.inputs.features),
@@ -97,6 +99,7 @@ def _write(work: Work, features: SlideFeatures) -> None:
     # With the slides that the cohort leaves out, for quality control to list.
     work.output(".offered.json").write_text(json.dumps(features.slide_ids))
     rows = work.read_table("cohort").join(features.obs, on="slide_id").sort("slide_id")
+    rows, shared = without_leaks(features, rows)
     features = replace(features.take(rows["slide_id"].to_list()), obs=rows)
     write_h5ad(features, work.output(".h5ad"))
     usable, skipped = split_by_tissue(rows, work.workspace.study.clock)
@@ -107,6 +110,7 @@ def _write(work: Work, features: SlideFeatures) -> None:
         "n_features": len(features.names),
         "tissues": {slug: tissue for tissue, slug in slugs.items()},
         "notes": work.facts.get("notes", [])
+        + shared
         + [f"No clock for {name}: {why}" for name, why in skipped.items()],
     }
 

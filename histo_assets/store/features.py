@@ -1,7 +1,7 @@
 """Slide x feature matrices, and their h5ad files."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -37,8 +37,11 @@ class SlideFeatures:
         return {slide_id: row for row, slide_id in enumerate(self.slide_ids)}
 
     def take(self, slide_ids: Sequence[str]) -> "SlideFeatures":
-        rows = [self._rows[slide_id] for slide_id in slide_ids]
+        rows = self.rows_of(slide_ids)
         return replace(self, obs=self.obs[rows], values=self.values[rows])
+
+    def rows_of(self, slide_ids: Iterable[str]) -> np.ndarray:
+        return np.array([self._rows[slide_id] for slide_id in slide_ids], dtype=np.int64)
 
 
 def write_h5ad(features: SlideFeatures, path: Path) -> None:

@@ -1,6 +1,7 @@
 import random
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -65,7 +66,15 @@ class Stopped(BaseException):
 
 
 def commit(artifact, files, stop_at=None):
-    """Whether it got to the end before its `stop_at`-th line."""
+    """Whether it got to the end before its `stop_at`-th line.
+
+    In a thread of its own: stopped at the end of an `except` block, a thread handles that error for good.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_traced_commit, artifact, files, stop_at).result()
+
+
+def _traced_commit(artifact, files, stop_at):
     lines = count(1)
 
     def trace(frame, event, _):
@@ -105,6 +114,7 @@ def test_a_commit_stopped_at_any_line_shows_no_mixture_and_leaves_no_stray_file(
         if is_done:
             break
     assert seen == {str(old), None, str(new)}
+    assert sys.exception() is None
 
 
 @pytest.mark.parametrize("damage", [b"", b"\0" * 90, b"\xff\xfe\xfd", b'{"format": "histo-as'])

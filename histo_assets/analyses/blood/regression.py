@@ -66,7 +66,7 @@ def regress(
     centred = targets - intercept
     projected = basis.T @ centred
     if settings.alpha is None:
-        errors = held_out_errors(basis, spectrum, centred, projected, np.arange(len(age)), ALPHAS)
+        errors = held_out_errors(basis.__getitem__, spectrum, centred, projected, np.arange(len(age)), ALPHAS)
         alpha = ALPHAS[errors.argmin(axis=0)]
     else:
         alpha = np.full(targets.shape[1], settings.alpha)
