@@ -19,6 +19,7 @@ _NO_MEMORY_WORDS = re.compile(
     "out of memory|bad_alloc|(can't|cannot|failed to) allocate|insufficient memory|can't start new thread",
     re.IGNORECASE,
 )
+_NO_MEMORY = "Out of memory"
 
 
 class HistoError(Exception):
@@ -48,6 +49,7 @@ class SlideStatus(StrEnum):
     BAD_PIXEL_SIZE = "bad_pixel_size"
     NOT_BRIGHTFIELD = "not_brightfield"
     BLANK = "blank"
+    OUT_OF_MEMORY = "out_of_memory"
 
 
 class SlideError(HistoError):
@@ -70,11 +72,18 @@ def machine_fault(error: BaseException) -> str | None:
     """If the machine caused this error, what it lacked. The words are never the error's own."""
     for own in _chain(error):
         if isinstance(own, MemoryError) or _NO_MEMORY_WORDS.search(str(own)):
-            return "Out of memory"
+            return _NO_MEMORY
         for code in _MACHINE_FAULTS:
             if (isinstance(own, OSError) and own.errno == code) or os.strerror(code) in str(own):
                 return os.strerror(code)
     return None
+
+
+def as_slide_fault(error: BaseException) -> SlideError | None:
+    """For an error in the work on one slide: the slide's fault, if that is what it is."""
+    if machine_fault(error) == _NO_MEMORY and not isinstance(error, PassingError):
+        return SlideError(SlideStatus.OUT_OF_MEMORY, "it needs more memory than there is")
+    return error if isinstance(error, SlideError) else None
 
 
 def is_passing(error: BaseException) -> bool:

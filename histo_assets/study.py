@@ -1,9 +1,9 @@
 """study.toml as one validated model."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from histo_assets.analyses.blood.settings import BloodSettings
 from histo_assets.analyses.settings import AnalysisSettings
@@ -22,11 +22,15 @@ from histo_assets.store.formats import read_toml
 STUDY_FILE = "study.toml"
 
 
+def _as_list(given: object) -> object:
+    return given if isinstance(given, list | tuple) else [given]
+
+
 class Inputs(Settings):
     metadata: StudyPath
     slides: Address | StudyPath | None = Field(default=None, union_mode="left_to_right")
-    features: StudyPath | None = None
-    """Slide features made beforehand. With them, the study has no per-slide assets."""
+    features: Annotated[tuple[StudyPath, ...], BeforeValidator(_as_list)] = ()
+    """One or more files of slide features made beforehand. With them, the study has no per-slide assets."""
     open_phenotypes: StudyPath | None = None
     dbgap_phenotypes: StudyPath | None = None
     dbgap_dictionary: StudyPath | None = None
@@ -58,6 +62,11 @@ class Study(Settings):
     analysis: AnalysisSettings = AnalysisSettings()
     blood: BloodSettings = BloodSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
+
+    def input_files(self) -> list[Path]:
+        tables = [cohort.metadata for cohort in self.cohorts.values()]
+        named = [*dict(self.inputs).values(), *self.inputs.features, *tables]
+        return [path for path in named if isinstance(path, Path)]
 
 
 def load_study(folder: Path) -> Study:

@@ -50,5 +50,5 @@ def feature_study(folder, n_donors=80, seed=0):
     features.write_parquet(plan.inputs / "features.parquet")
     slides.select("slide_id", "donor_id", "tissue", "age", "sex").write_csv(plan.inputs / "metadata.csv")
     phenotypes = [write_dbgap(plan.donors, plan.inputs, plan.rng("phenotypes"))]
-    create_study(folder, plan.inputs / "metadata.csv", None, plan.inputs / "features.parquet", phenotypes)
+    create_study(folder, plan.inputs / "metadata.csv", None, [plan.inputs / "features.parquet"], phenotypes)
     return plan

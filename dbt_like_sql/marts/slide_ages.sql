@@ -1,6 +1,10 @@
--- Age gaps beside each slide's organ and its donor's phenotypes.
+-- Age gaps beside each slide's organ, its donor's phenotypes and the columns of your own.
 -- unique: slide_id
 -- references: slide_id cohort
-SELECT age_gaps.*, cohort.organ, cohort.sex, cohort.hardy_scale, cohort.cohort, cohort.ischemic_minutes
+SELECT
+    age_gaps.*,
+    slides.* EXCLUDE (
+        slide_id, donor_id, tissue, age, age_kind, pathology_categories, pathology_notes, exclusion_reason
+    )
 FROM age_gaps
-LEFT JOIN cohort USING (slide_id)
+LEFT JOIN slides USING (slide_id)

@@ -1,11 +1,14 @@
 """Features and a metadata table to clocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
 from histo_assets.api.inputs import PathLike, as_path
+from histo_assets.api.outputs import FIT_TABLES, UNUSED_SCHEMA, clock_files, fit_outputs
 from histo_assets.clocks.clock import Clock, write_clock
 from histo_assets.clocks.cohorts import split_by_tissue
 from histo_assets.clocks.fitting import fit_tissue
@@ -16,10 +19,8 @@ from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError, first_few
 from histo_assets.sources.exclusions import Exclusions
 from histo_assets.sources.matching import match, respell
-from histo_assets.store.atomic import atomic
 from histo_assets.store.exports import write_csv
 from histo_assets.store.features import SlideFeatures
-from histo_assets.store.names import tissue_slugs
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Fitted:
     """`slide_id` and `reason` of each slide or row that no clock used."""
     notes: list[str]
     """What was matched and what was left out."""
+    _inputs: Sequence[Path] = ()
 
     def __repr__(self) -> str:
         """Without the age gaps, so that a saved notebook holds no donor's age."""
@@ -42,13 +44,12 @@ class Fitted:
         return "\n".join(lines + self.notes)
 
     def write(self, folder: PathLike) -> None:
-        """metrics.csv, age_gaps.csv, unused.csv and clocks/<tissue>.clock."""
-        folder = as_path(folder)
-        for name in ("metrics", "age_gaps", "unused"):
-            write_csv(getattr(self, name), folder / f"{name}.csv")
-        for tissue, slug in tissue_slugs(self.clocks).items():
-            with atomic(folder / "clocks" / f"{slug}.clock") as draft:
-                write_clock(self.clocks[tissue], draft)
+        """metrics.csv, age_gaps.csv, unused.csv and clocks/<tissue>.clock, in place of an earlier fit's."""
+        with fit_outputs(as_path(folder), self._inputs).writing() as draft:
+            for name in FIT_TABLES:
+                write_csv(getattr(self, name.removesuffix(".csv")), draft(name))
+            for tissue, name in clock_files(self.clocks).items():
+                write_clock(self.clocks[tissue], draft(name))
 
 
 def fit_clocks(
@@ -56,7 +57,7 @@ def fit_clocks(
 ) -> Fitted:
     features = respell(features, metadata)
     matching = match(features.slide_ids, metadata)
-    notes = matching.describe()
+    notes = [*matching.describe(), *features.notes]
     rows = with_donors_values(metadata).filter(pl.col("slide_id").is_in(matching.matched))
     reasons = dict(exclusions.apply(rows).rows())
     if reasons:
@@ -87,8 +88,6 @@ def fit_clocks(
         clocks={tissue: fit.clock for tissue, fit in fits.items()},
         metrics=pl.concat(fit.metrics for fit in fits.values()),
         age_gaps=pl.concat(age_gaps(fit.predictions) for fit in fits.values()),
-        unused=pl.DataFrame(
-            list(reasons.items()), schema={"slide_id": pl.String, "reason": pl.String}, orient="row"
-        ),
+        unused=pl.DataFrame(list(reasons.items()), schema=UNUSED_SCHEMA, orient="row"),
         notes=notes,
     )

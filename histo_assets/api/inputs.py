@@ -11,7 +11,7 @@ import polars as pl
 from histo_assets.errors import HistoError
 from histo_assets.sources.features import features_in_anndata, features_in_table, read_features
 from histo_assets.sources.frames import frame_table
-from histo_assets.sources.metadata import metadata_in_table, read_metadata
+from histo_assets.sources.metadata import Metadata, load_metadata, metadata_in_table
 from histo_assets.store.features import SlideFeatures
 
 if TYPE_CHECKING:
@@ -42,15 +42,19 @@ def slide_inputs(given: Any) -> list[Path]:
     return paths
 
 
+def paths_among(*given: object) -> list[Path]:
+    return [as_path(own).absolute() for own in given if isinstance(own, str | os.PathLike)]
+
+
 def is_in_memory(given: object) -> bool:
     """A table or an AnnData. Told by shape, so that a path costs no import of pandas."""
     return len(getattr(given, "shape", ())) == 2
 
 
-def as_metadata(given: Table, required: Sequence[str]) -> pl.DataFrame:
+def as_metadata(given: Table, required: Sequence[str]) -> Metadata:
     if is_in_memory(given):
         return metadata_in_table(frame_table(given, "The metadata"), required)
-    return read_metadata(as_path(given), required)
+    return load_metadata(as_path(given), required)
 
 
 def as_features(given: Any) -> SlideFeatures:

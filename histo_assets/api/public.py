@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -16,8 +17,10 @@ from histo_assets.api.inputs import (
     as_metadata,
     as_path,
     is_in_memory,
+    paths_among,
     slide_inputs,
 )
+from histo_assets.api.outputs import tile_features_output
 from histo_assets.api.scoring import score_feature_set, score_inputs
 from histo_assets.clocks import clock as clock_files
 from histo_assets.clocks.clock import Clock
@@ -86,6 +89,9 @@ def embed(
     _check_model_options(device, precision, seed, max_tiles)
     files = find_slides(slide_inputs(slides), mpp)
     folder = None if tile_features is None else as_path(tile_features)
+    if folder:
+        for file in files:
+            tile_features_output(folder, file.slide_id).check([f"{file.slide_id}.h5"])
     model = open_encoder(resolve(encoder), device, precision)
     embedded = embed_slides(files, tiling, model, folder, max_tiles, seed)
     causes = [f"{slide_id}: {error}" for slide_id, error in embedded.failures.items()]
@@ -119,8 +125,9 @@ def fit(
     settings = ClockSettings.checked(model | {"folds": folds, "permutations": permutations, "seed": seed})
     table = as_metadata(metadata, FOR_FITTING)
     # Rare tissues matter only to the analyses of a study, so here they get their clocks.
-    exclusions = Exclusions(slides=Exclusions.known_for(table).slides)
-    return fit_clocks(as_features(features), table, settings, exclusions)
+    exclusions = Exclusions(slides=Exclusions.known_for(table.rows).slides)
+    fitted = fit_clocks(as_features(features), table.rows, settings, exclusions)
+    return replace(fitted, notes=fitted.notes + table.unused, _inputs=paths_among(features, metadata))
 
 
 def load_clock(path: PathLike) -> Clock:
@@ -147,7 +154,7 @@ def score(
     """
     _check_model_options(device, precision, seed)
     clock = clock if isinstance(clock, Clock) else load_clock(clock)
-    table = None if metadata is None else as_metadata(metadata, ())
+    table = None if metadata is None else as_metadata(metadata, ()).rows
     if is_in_memory(inputs):
         if tolerance is not None or maps is not None:
             raise HistoError("Age maps and a tolerance need slides, and these are features.")

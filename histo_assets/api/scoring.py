@@ -1,7 +1,6 @@
 """A clock's scores for slides or for a feature file."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from histo_assets.api.outputs import MAP_ENDINGS, map_outputs
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import (
     check_covariates,
@@ -20,10 +20,9 @@ from histo_assets.clocks.scoring import (
 )
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Device, Precision
-from histo_assets.sources.features import read_features
+from histo_assets.sources.feature_sets import read_feature_files
 from histo_assets.sources.matching import respell
 from histo_assets.sources.slide_files import SlideFile, find_slides
-from histo_assets.store.atomic import atomic
 from histo_assets.store.features import SlideFeatures
 
 if TYPE_CHECKING:
@@ -55,11 +54,18 @@ def score_inputs(
         if tables:
             raise HistoError(f"Age maps and a tolerance need slides, and {tables[0]} is a feature file.")
         require_linear(clock)
-    scores = [score_feature_set(read_features(path), clock, metadata) for path in tables]
+    scores = [score_feature_set(own, clock, metadata) for own in _feature_sets(tables, clock)]
     if others := [path for path in inputs if path not in tables]:
         files = _as_in_table(find_slides(others, mpp), metadata)
         scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
     return pl.concat(scores)
+
+
+def _feature_sets(tables: list[Path], clock: Clock) -> list[SlideFeatures]:
+    """Each file by itself, unless it takes them all to give the clock its columns."""
+    each, needed = [read_feature_files([path]) for path in tables], set(clock.card.feature_names)
+    is_split = len(each) > 1 and not any(needed <= set(own.names) for own in each)
+    return [read_feature_files(tables)] if is_split else each
 
 
 def score_feature_set(features: SlideFeatures, clock: Clock, metadata: pl.DataFrame | None) -> pl.DataFrame:
@@ -98,14 +104,18 @@ def _score_slides(
 
     recipe = slide_recipe(clock)
     check_covariates(clock, metadata)
+    if maps:
+        for file in files:
+            map_outputs(maps, file.slide_id).check(file.slide_id + ending for ending in MAP_ENDINGS)
     encoder = encoder_for(clock, device, precision)
 
     def score(slide_id: str, slide: "Slide") -> pl.DataFrame:
-        with TemporaryDirectory() as scratch, ExitStack() as drafts:
+        with TemporaryDirectory() as scratch:
             tiled = TiledSlide(slide, metadata_row(slide_id, metadata), recipe, Path(scratch) / "tiles.h5")
             tiled.embed(encoder, [clock], tolerance, seed)
             if maps:
-                tiled.write_maps(clock, lambda end: drafts.enter_context(atomic(maps / f"{slide_id}{end}")))
+                with map_outputs(maps, slide_id).writing() as draft:
+                    tiled.write_maps(clock, lambda ending: draft(slide_id + ending))
             return tiled.score(clock)
 
     scores, failures = for_each_slide(files, score)

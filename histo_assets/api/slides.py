@@ -9,10 +9,11 @@ from typing import TypeVar
 import polars as pl
 from tqdm import tqdm
 
+from histo_assets.api.outputs import TILE_ENDINGS, tile_features_output, tile_outputs
 from histo_assets.encoders.embedding import embed_tiles
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.tile_features import SlideEmbedding, stack_embeddings
-from histo_assets.errors import HistoError, SlideError, SlideStatus
+from histo_assets.errors import SlideError, SlideStatus, as_slide_fault
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Slide
 from histo_assets.slides.mask import find_tissue
@@ -22,7 +23,6 @@ from histo_assets.slides.sampling import cap_facts, capped
 from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
 from histo_assets.sources.slide_files import SlideFile
-from histo_assets.store.atomic import atomic
 from histo_assets.store.features import SlideFeatures
 
 T = TypeVar("T")
@@ -42,13 +42,15 @@ def tile_slides(files: Sequence[SlideFile], tiling: Tiling, out: Path) -> pl.Dat
         thumbnail = read_thumbnail(slide)
         mask = find_tissue(slide, thumbnail, tiling.mask)
         tiles = place_tiles(slide, mask, tiling)
-        with atomic(out / f"{slide_id}.overlay.png") as draft:
-            write_overlay(thumbnail, mask, tiles, draft)
-        with atomic(out / f"{slide_id}.tiles.parquet") as draft:
-            table = pl.DataFrame(tiles.coords, schema=["x", "y"], orient="row")
-            table.with_columns(width=pl.lit(tiles.width, pl.Int64)).write_parquet(draft)
+        table = pl.DataFrame(tiles.coords, schema=["x", "y"], orient="row")
+        with tile_outputs(out, slide_id).writing() as draft:
+            table_file, picture = (draft(slide_id + ending) for ending in TILE_ENDINGS)
+            write_overlay(thumbnail, mask, tiles, picture)
+            table.with_columns(width=pl.lit(tiles.width, pl.Int64)).write_parquet(table_file)
         return len(tiles)
 
+    for file in files:
+        tile_outputs(out, file.slide_id).check(file.slide_id + ending for ending in TILE_ENDINGS)
     counts, failures = for_each_slide(files, tile)
     tiled = pl.DataFrame(
         [(slide_id, SlideStatus.OK.value, count) for slide_id, count in counts.items()],
@@ -76,7 +78,10 @@ def embed_slides(
     def embed(slide_id: str, slide: Slide) -> SlideEmbedding:
         tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
         with ExitStack() as stack:
-            drafts = [stack.enter_context(atomic(tile_folder / f"{slide_id}.h5"))] if tile_folder else None
+            drafts = None
+            if tile_folder:
+                draft = stack.enter_context(tile_features_output(tile_folder, slide_id).writing())
+                drafts = [draft(f"{slide_id}.h5")]
             sample, facts = capped(tiles, max_tiles, seed), cap_facts(max_tiles, seed)
             return embed_tiles(slide, sample, tiling, [encoder], drafts, facts)[0]
 
@@ -87,13 +92,13 @@ def embed_slides(
 def for_each_slide(
     files: Sequence[SlideFile], process: Callable[[str, Slide], T]
 ) -> tuple[dict[str, T], dict[str, SlideError]]:
-    if not files:
-        raise HistoError("No slide files were found.")
     results, failures = {}, {}
     for file in tqdm(files, unit="slide", disable=None if len(files) > 1 else True):
         try:
             with open_slide(file.path, file.mpp) as slide:
                 results[file.slide_id] = process(file.slide_id, slide)
-        except SlideError as error:
-            failures[file.slide_id] = error
+        except Exception as error:
+            if not (fault := as_slide_fault(error)):
+                raise
+            failures[file.slide_id] = fault
     return results, failures

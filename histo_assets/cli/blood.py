@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_table
+from histo_assets.cli.options import SingleOptions
+from histo_assets.cli.output import check_suffix, exit_on_failures, print_lines, print_table
 from histo_assets.errors import HistoError, first_few
 
 app = typer.Typer(help="Estimate tissue age gaps from blood.", no_args_is_help=True)
@@ -15,9 +16,11 @@ Models = Annotated[Path, Option(help="A folder of .blood files, such as a study'
 Coverage = Annotated[float, Option(help="The least share of a model's genes that the counts must have.")]
 
 _FAR_FROM_TRAINING = 2
+_TABLES = [f"disease_{name}.csv" for name in ("samples", "gaps", "series", "effects")]
+_FIGURES = ["heatmap.svg", "volcano.svg"]
 
 
-@app.command()
+@app.command(cls=SingleOptions)
 def score(
     counts: Annotated[Path, Argument(help="Raw gene counts of whole blood: GCT, CSV, TSV or h5ad.")],
     models: Models,
@@ -30,22 +33,26 @@ def score(
     import polars as pl
 
     from histo_assets.analyses.blood.model import load_models
-    from histo_assets.analyses.blood.scoring import OK
+    from histo_assets.analyses.blood.scoring import OK, SCORES_SCHEMA
     from histo_assets.analyses.blood.settings import DiseaseSettings
     from histo_assets.api.blood import null_notes, score_file
+    from histo_assets.api.outputs import table_output
     from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.sources.ages import MAX_AGE
     from histo_assets.sources.case_control import read_sample_ages
-    from histo_assets.sources.donors import MAX_AGE
     from histo_assets.store.exports import write_csv
 
     if age is not None and (metadata or not 0 <= age <= MAX_AGE):
         raise HistoError(f"--age takes years from 0 to {MAX_AGE}, and cannot go with --metadata.")
     settings = DiseaseSettings.checked({"min_gene_coverage": min_gene_coverage})
     loaded = load_models(models)
-    check_output(out, ".csv", [counts, *filter(None, [metadata])])
+    check_suffix(out, ".csv")
+    output = table_output(out, [SCORES_SCHEMA], [counts, *filter(None, [metadata])], is_private=True)
+    output.check_writable([out.name])
     ages = read_sample_ages(metadata) if metadata else {}
     scores = score_file(counts, loaded, ages if age is None else age, settings.min_gene_coverage)
-    write_csv(scores, out)
+    with output.writing() as draft:
+        write_csv(scores, draft(out.name))
 
     def samples(condition: pl.Expr) -> list[str]:
         return scores.filter(condition)["sample_id"].unique(maintain_order=True).to_list()
@@ -65,7 +72,7 @@ def score(
     exit_on_failures(dict.fromkeys(samples(pl.col("status") != OK), "too few reads, or not raw counts"))
 
 
-@app.command()
+@app.command(cls=SingleOptions)
 def validate(
     counts: Annotated[Path, Argument(help="Raw gene counts with --samples; without, an ARCHS4 file.")],
     models: Models,
@@ -80,10 +87,17 @@ def validate(
     """Compare organ gaps between people with a disease and controls."""
     import polars as pl
 
-    from histo_assets.analyses.blood.disease import disease_effects, series_effects
+    from histo_assets.analyses.blood import disease
     from histo_assets.analyses.blood.model import load_models
     from histo_assets.analyses.blood.settings import BloodSettings
-    from histo_assets.api.blood import control_notes, disease_gaps, disease_manifest, null_notes
+    from histo_assets.api.blood import (
+        MANIFEST_SCHEMA,
+        control_notes,
+        disease_gaps,
+        disease_manifest,
+        null_notes,
+    )
+    from histo_assets.api.outputs import tables_and_figures
     from histo_assets.reports.blood_disease import draw_heatmap, draw_volcano
     from histo_assets.store.exports import write_csv
 
@@ -93,21 +107,29 @@ def validate(
     options = {"threshold_years": threshold_years, "min_gene_coverage": min_gene_coverage}
     settings = BloodSettings.checked({**files, **options, "archs4_labels": labels})
     loaded = load_models(models)
-    paths = {name: out / f"disease_{name}.csv" for name in ("samples", "gaps", "series", "effects")}
-    for path in paths.values():
-        check_output(path, ".csv", [counts, *filter(None, [samples])])
+    schemas = (MANIFEST_SCHEMA, disease.GAPS_SCHEMA, disease.SERIES_SCHEMA, disease.EFFECTS_SCHEMA)
+    given = [counts, *filter(None, [samples, labels])]
+    outputs = tables_and_figures(out, "disease", dict(zip(_TABLES, schemas, strict=True)), _FIGURES, given)
+    outputs.check_writable([*_TABLES, *_FIGURES])
     manifest, notes = disease_manifest(settings)
-    write_csv(manifest, paths["samples"])
-    gaps, gap_notes = disease_gaps(manifest, loaded, settings)
-    effects = disease_effects(gaps, threshold_years)
-    write_csv(gaps, paths["gaps"])
-    write_csv(series_effects(gaps, threshold_years), paths["series"])
-    write_csv(effects, paths["effects"])
-    print_lines(notes + gap_notes)
-    if effects.is_empty():
-        raise HistoError(f"No sample with a disease could be scored. See {paths['samples']}.")
-    draw_heatmap(effects, out / "heatmap.svg")
-    draw_volcano(effects, out / "volcano.svg")
+    print_lines(notes)
+    try:
+        gaps, notes = disease_gaps(manifest, loaded, settings)
+        print_lines(notes)
+        if (effects := disease.disease_effects(gaps, threshold_years)).is_empty():
+            raise HistoError("No sample with a disease could be scored.")
+    except HistoError as error:
+        if _TABLES[-1] in outputs.own_files():
+            raise HistoError(f"{error} The earlier results in {out} are kept.") from None
+        with outputs.writing() as draft:
+            write_csv(manifest, draft(_TABLES[0]))
+        raise HistoError(f"{error} See {out / _TABLES[0]}.") from None
+    with outputs.writing() as draft:
+        tables = (manifest, gaps, disease.series_effects(gaps, threshold_years), effects)
+        for name, table in zip(_TABLES, tables, strict=True):
+            write_csv(table, draft(name))
+        for name, draw in zip(_FIGURES, (draw_heatmap, draw_volcano), strict=True):
+            draw(effects, draft(name))
     numbers = pl.col("effect_years", "q", "auroc", "ppv", "prevalence").round_sig_figs(2)
     print_table(effects.sort("p", nulls_last=True).select("disease", "organ", numbers, "beats_null").head(20))
     print_lines(control_notes(effects) + null_notes(effects, "organ"))

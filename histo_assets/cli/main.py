@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from histo_assets.cli import blood, fetch, models, report, standalone, studies
+from histo_assets.cli.options import SingleOptions
 from histo_assets.errors import HistoError
 
 app = typer.Typer(
@@ -32,7 +33,7 @@ _PANELS: dict[str, list[Any]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel, cls=SingleOptions)(command)
 app.add_typer(blood.app, name="blood", rich_help_panel="Without a study")
 
 

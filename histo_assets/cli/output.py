@@ -6,30 +6,22 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
 
 if TYPE_CHECKING:
     import polars as pl
 
-_MAX_FAILURES_SHOWN = 50
+_MAX_FAILURES_SHOWN, _MAX_NAMES_A_CAUSE = 50, 20
 
 
-def check_output(out: Path, suffix: str, inputs: list[Path]) -> None:
-    """Before the work, so that hours are not lost to a slip in the last argument."""
-    from histo_assets.store.atomic import draft_path
-
+def check_suffix(out: Path, suffix: str) -> None:
     if out.suffix.lower() != suffix or out.is_dir():
         raise HistoError(f"--out must name a {suffix} file, not {out}.")
-    if out.resolve() in {path.resolve() for path in inputs}:
-        raise HistoError(f"{out} is one of the inputs; it would be overwritten.")
-    probe = draft_path(out)
-    probe.touch()
-    probe.unlink()
 
 
-def print_lines(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
     for line in lines:
-        typer.echo(line)
+        typer.echo(line, err=err)
 
 
 def print_table(table: "pl.DataFrame", max_rows: int = -1) -> None:
@@ -76,10 +68,17 @@ def print_metrics(metrics: "pl.DataFrame") -> None:
 
 
 def print_failures(failures: Mapping[str, object]) -> None:
-    for name, reason in list(failures.items())[:_MAX_FAILURES_SHOWN]:
-        typer.echo(f"Failed: {name}: {reason}", err=True)
-    if len(failures) > _MAX_FAILURES_SHOWN:
-        typer.echo(f"... and {len(failures) - _MAX_FAILURES_SHOWN:,} more.", err=True)
+    print_lines(failure_lines(failures), err=True)
+
+
+def failure_lines(failures: Mapping[str, object]) -> list[str]:
+    """A cause that many share, such as a model that will not load, is said once."""
+    by_cause: dict[str, list[str]] = {}
+    for name, cause in failures.items():
+        by_cause.setdefault(str(cause), []).append(name)
+    lines = [f"Failed: {first_few(names, _MAX_NAMES_A_CAUSE)}: {cause}" for cause, names in by_cause.items()]
+    more = len(lines) - _MAX_FAILURES_SHOWN
+    return lines[:_MAX_FAILURES_SHOWN] + [f"... and {more:,} more causes."] * (more > 0)
 
 
 def exit_on_failures(failures: Mapping[str, object]) -> None:

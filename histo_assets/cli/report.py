@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from histo_assets.cli.output import check_output
+from histo_assets.cli.output import check_suffix
 from histo_assets.cli.studies import StudyFolder, command_for
 
 
@@ -29,7 +29,7 @@ def report(
     workspace = open_workspace(study)
     if out:
         out = out / "report.html" if out.is_dir() or not out.suffix else out
-        check_output(out, ".html", [])
+        check_suffix(out, ".html")
     is_incomplete = bool(set(due_assets(workspace)) - {"report"})
     page = make_report(workspace, out, is_shareable=shareable)
     typer.echo(f"Wrote {page}. Its figures and tables are also in {files_folder(page)}.")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import histo_assets as ha
-from histo_assets.cli.output import check_output, exit_on_failures, print_lines, print_metrics
+from histo_assets.cli.output import check_suffix, exit_on_failures, print_lines, print_metrics
 from histo_assets.cli.studies import Encoder
 from histo_assets.errors import HistoError
 
@@ -64,10 +64,11 @@ def embed(
     seed: SamplingSeed = 0,
 ) -> None:
     """Turn slides into features."""
-    from histo_assets.store.atomic import atomic
+    from histo_assets.api.outputs import features_output
     from histo_assets.store.features import write_anndata
 
-    check_output(out, ".h5ad", slides)
+    check_suffix(out, ".h5ad")
+    (output := features_output(out, slides)).check_writable([out.name])
     with warnings.catch_warnings(action="ignore", category=ha.SlideWarning):
         features = ha.embed(
             slides,
@@ -82,8 +83,8 @@ def embed(
             device=device,
             precision=precision,
         )
-    with atomic(out) as draft:
-        write_anndata(features, draft)
+    with output.writing() as draft:
+        write_anndata(features, draft(out.name))
     n_slides, n_features = features.shape
     n_tiles, n_dropped = features.obs["n_tiles"].sum(), features.obs["n_dropped_tiles"].sum()
     dropped = f"; {n_dropped:,} corrupt tiles dropped" if n_dropped else ""
@@ -108,8 +109,11 @@ def fit(
     seed: Annotated[int, Option(help="For the folds and the shuffles.")] = 0,
 ) -> None:
     """Fit a clock for each tissue."""
-    for name in ("metrics.csv", "age_gaps.csv", "unused.csv"):
-        check_output(out / name, ".csv", [features, metadata])
+    from histo_assets.api.outputs import FIT_TABLES, clock_files, fit_outputs
+    from histo_assets.sources.metadata import read_metadata
+
+    clocks = clock_files(read_metadata(metadata)["tissue"].unique())
+    fit_outputs(out, [features, metadata]).check_writable([*FIT_TABLES, *clocks.values()])
     fitted = ha.fit(
         features,
         metadata,
@@ -155,17 +159,27 @@ def score(
     """Predict ages with a clock."""
     import polars as pl
 
-    from histo_assets.api.cohorts import write_agreement
+    from histo_assets.api.cohorts import AGREEMENT_FILES, agreement_outputs, write_agreement
+    from histo_assets.api.outputs import table_output
     from histo_assets.cli.scores import print_scores
-    from histo_assets.clocks.recalibration import recalibrated
-    from histo_assets.sources.metadata import read_metadata
+    from histo_assets.clocks.recalibration import RECALIBRATION_SCHEMA, recalibrated
+    from histo_assets.clocks.scoring import SCORES_SCHEMA
+    from histo_assets.sources.metadata import load_metadata
     from histo_assets.store.exports import write_csv
 
     loaded = ha.load_clock(clock)
-    check_output(out, ".csv", [*inputs, *filter(None, [metadata])])
+    check_suffix(out, ".csv")
     if recalibrate and not metadata:
         raise HistoError("--recalibrate needs --metadata, with ages.")
-    table = read_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
+    table = load_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
+    given, headers = (
+        [*inputs, *filter(None, [metadata])],
+        [SCORES_SCHEMA, SCORES_SCHEMA | RECALIBRATION_SCHEMA],
+    )
+    output = table_output(out, headers, given, is_private=bool(table and table.rows["age"].count()))
+    output.check_writable([out.name])
+    if report:
+        agreement_outputs(report, [*given, out]).check_writable(AGREEMENT_FILES)
     scores = ha.score(
         inputs,
         loaded,
@@ -177,13 +191,19 @@ def score(
         device=device,
         precision=precision,
     )
-    # First, so that the scores are kept even if there are too few ages to recalibrate on.
-    write_csv(scores, out)
-    if recalibrate:
-        write_csv(scores := recalibrated(scores), out)
+    if not scores["predicted_age"].count() and output.remains():
+        typer.echo(f"No slide could be scored, so {out} is kept as it was.", err=True)
+        _exit_on_bad_slides(scores)
+    try:
+        scores = recalibrated(scores) if recalibrate else scores
+    finally:
+        # The scores are kept even if there are too few ages to recalibrate on.
+        with output.writing() as draft:
+            write_csv(scores, draft(out.name))
     if report:
-        write_agreement(scores, loaded.card.tissue, report)
-    print_scores(scores, loaded.card, table)
+        write_agreement(scores, loaded.card.tissue, agreement_outputs(report, [*given, out]))
+    print_scores(scores, loaded.card, table.rows if table else None)
+    print_lines(table.unused if table else [])
     typer.echo(f"Wrote {out}.")
     _exit_on_bad_slides(scores.filter(pl.col("predicted_age").is_null()))
 

@@ -44,7 +44,8 @@ def init(
         Option(metavar="DIR", help="A folder of slides, also s3://, or a URL with {slide_id} in it."),
     ] = None,
     features: Annotated[
-        Path | None, Option(help="Instead of slides, their features: h5ad, Parquet or CSV.")
+        list[Path] | None,
+        Option(metavar="FILE", help="Instead of slides, their features: h5ad, Parquet or CSV. Repeatable."),
     ] = None,
     phenotypes: Annotated[
         list[Path] | None,
@@ -57,7 +58,9 @@ def init(
     """Start a study: check the files, say what matches, and write study.toml."""
     from histo_assets.steps.creation import checked_encoder, create_study
 
-    print_lines(create_study(study, metadata, slides, features, phenotypes or [], checked_encoder(encoder)))
+    print_lines(
+        create_study(study, metadata, slides, features or [], phenotypes or [], checked_encoder(encoder))
+    )
     typer.echo(f"Wrote {study / 'study.toml'}. Next: {command_for('run', study)}.")
 
 
@@ -81,7 +84,8 @@ def run(
 
     summary = run_study(study, select)
     workspace = summary.workspace
-    print_lines([_computed(summary), *notes(workspace)])
+    typer.echo(_computed(summary))
+    print_lines(notes(workspace))
     print_metrics(workspace.read_table("clock"))
     if workspace.stamps("results"):
         typer.echo(f"\nMetrics, age gaps and clocks are in {workspace.study.folder / 'results'}.")
@@ -90,6 +94,8 @@ def run(
     if summary.failed:
         print_failures({f"{o.step.name} {o.key}".strip(): o.stamp.error for o in summary.failed})
         typer.echo(failure_advice(workspace), err=True)
+    print_lines(summary.obstacles, err=True)
+    if summary.failed or summary.obstacles:
         raise typer.Exit(1)
 
 
@@ -136,11 +142,12 @@ def status(
         typer.echo()
         print_lines(f"Failed: {f.asset} {f.partition}".strip() + f": {f.reason}" for f in failures)
         typer.echo(status.failure_advice(workspace))
+    print_lines(obstacles := status.obstacles(workspace, workspace.steps))
     if show_all:
         print_lines(["", *switched_off(workspace.study)])
     if due := status.due_assets(workspace):
         typer.echo(f"\nMissing or stale: {first_few(due, 3)}. Next: {command_for('run', study)}.")
-    else:
+    elif not obstacles:
         typer.echo("\nEverything else is up to date." if failures else "\nEverything is up to date.")
     if not show_all:
         typer.echo("`--all` lists every asset, and the analyses and models that are switched off.")

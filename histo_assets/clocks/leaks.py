@@ -55,8 +55,8 @@ def _refuse_age_columns(features: SlideFeatures, rows: pl.DataFrame, *, may_be_s
     r = _correlations(image, age)
     # By rank too, for an age that was logged or squared.
     for column in np.flatnonzero(r > _STRONG):
-        ranks = (pl.Series(values).rank() for values in (image.stored[image.rows, column], age))
-        r[column] = max(r[column], min(abs(np.corrcoef(*ranks)[0, 1]), _IS_AGE))
+        ranks = np.array([pl.Series(values).rank() for values in (image.stored[image.rows, column], age)])
+        r[column] = max(r[column], min(abs(np.corrcoef(ranks)[0, 1]), _IS_AGE))
     is_near = r > max(_NEARLY_AGE, np.tanh(_LEAST_Z / np.sqrt(rows["donor_id"].n_unique() - 3)))
     others = np.delete(r, r.argmax())
     stands_alone = not len(others) or (others > _STRONG).mean() < _LEAST_SHARE_STRONG

@@ -12,6 +12,7 @@ import dagster as dg
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.running import run_steps
 from histo_assets.errors import HistoError, first_few
+from histo_assets.steps.external.cohorts import study_cohorts, waiting_words
 from histo_assets.steps.faults import plain_errors
 from histo_assets.steps.planning import select_steps
 from histo_assets.steps.slides import SLIDE
@@ -78,10 +79,16 @@ def _job(intent: _Intent) -> dg.JobDefinition:
                 summary = run_steps(context.instance, study, _step_names(intent, workspace))
         except HistoError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        built = {"partitions built": dict(summary.built)}
+        built: dict = {"partitions built": dict(summary.built)}
+        if any(step.is_scheduled and intent.wants(step) for step in workspace.steps.values()):
+            for line in (waiting := waiting_words(summary.workspace, study_cohorts(workspace.study))):
+                context.log.warning(line)
+            built |= {"waiting": " ".join(waiting)} if waiting else {}
         if failed := [f"{f'{o.step.name} {o.key}'.strip()} ({o.stamp.error})" for o in summary.failed]:
             message = f"{len(failed):,} failed, and the rest is done: {first_few(failed)}"
             raise dg.Failure(message, built, allow_retries=False)
+        if summary.obstacles:
+            raise dg.Failure(" ".join(summary.obstacles), built, allow_retries=False)
         if waiting := _waiting(intent, summary.workspace):
             message = f"Still waiting for slides or clocks: {first_few(waiting)}. Run embed_slides first."
             raise dg.Failure(message, built, allow_retries=False)

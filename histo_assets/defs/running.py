@@ -1,5 +1,6 @@
 """Materialise what is missing or stale, through Dagster, in this process."""
 
+import os
 import sys
 import time
 from collections import Counter
@@ -25,6 +26,7 @@ from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.outdated import OUTDATED_FOLDER, set_aside_outdated
 from histo_assets.steps.planning import Batch, next_batches, select_steps
 from histo_assets.steps.slides import SLIDE
+from histo_assets.steps.status import obstacles
 from histo_assets.steps.step import STUDY, WHOLE, Step
 from histo_assets.steps.workspace import State, Workspace
 
@@ -41,11 +43,15 @@ class RunSummary:
     built: Counter[str] = field(default_factory=Counter)
     """Partitions recomputed, by asset."""
     failed: list[Outcome] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Why other work that was asked for was left undone."""
 
 
 def run_study(folder: Path, selection: str | None = None) -> RunSummary:
     workspace = open_workspace(folder)
     names = select_steps(workspace, selection)
+    if not os.access(workspace.study.folder, os.W_OK):
+        raise HistoError(f"{workspace.study.folder} is read-only, and a run must write to it. Copy it first.")
     with plain_errors(workspace.study):
         # First, since on a full disk that makes room for Dagster to start.
         remove_abandoned_drafts(workspace)
@@ -63,15 +69,14 @@ def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str
         lock.acquire()
     try:
         workspace = study.workspace()
+        workspace.check_outputs(workspace.steps[name] for name in sorted(names))
         fail_killed_runs(instance)
         if obstacle := workspace.inputs.recheck_addresses():
             tqdm.write(obstacle)
         summary = _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names).run()
+        summary.obstacles = obstacles(summary.workspace, names)
         if moved := set_aside_outdated(summary.workspace):
-            files = first_few([str(path.relative_to(workspace.study.folder)) for path in moved])
-            tqdm.write(
-                f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off or cannot be built: {files}"
-            )
+            tqdm.write(f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off: {first_few(moved)}")
         return summary
     finally:
         lock.release()
@@ -104,6 +109,7 @@ class _Runner:
             # Files may have changed in the meantime.
             old = self._workspace
             self._study.held = self._summary.workspace = Workspace(old.study, list(old.steps.values()))
+            self._workspace.unloadable = old.unloadable
         return self._summary
 
     @property

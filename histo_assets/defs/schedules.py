@@ -7,7 +7,7 @@ from histo_assets.defs.instance import UNFINISHED
 from histo_assets.defs.partitions import key_ranges, range_tags
 from histo_assets.defs.resources import StudyResource
 from histo_assets.errors import HistoError
-from histo_assets.steps.external.cohorts import Cohort, study_cohorts
+from histo_assets.steps.external.cohorts import Cohort, study_cohorts, waiting_words
 from histo_assets.steps.external.scoring import due_slides
 from histo_assets.steps.planning import Batch
 from histo_assets.study import Study
@@ -31,12 +31,16 @@ def _schedule(declared: Cohort) -> dg.ScheduleDefinition:
         if fault := cohort.contents(workspace).fault:
             raise HistoError(fault)
         cohort.clocks(workspace)
+        waiting = waiting_words(workspace, [cohort])
+        for line in waiting:
+            context.log.warning(line)
         if not (keys := due_slides(workspace, cohort)):
-            return dg.SkipReason("No new or changed slide has arrived whole.")
+            return dg.SkipReason(" ".join(["No new or changed slide has arrived whole.", *waiting]))
         step = workspace.steps[cohort.scoring_step]
         instance.add_dynamic_partitions(step.scope.name, keys)
         ranges = key_ranges(instance, Batch((step,), tuple(keys)))
-        return [dg.RunRequest(tags=range_tags(own) | tag) for own in ranges]
+        # Dagster refuses a tick's runs unless each has a key. Keys need only differ within the tick.
+        return [dg.RunRequest(run_key=own[0], tags=range_tags(own) | tag) for own in ranges]
 
     try:
         return dg.schedule(

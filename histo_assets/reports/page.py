@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,11 +11,10 @@ from urllib.parse import quote
 import polars as pl
 from slugify import slugify
 
-from histo_assets.errors import HistoError
 from histo_assets.reports.cells import shown_columns
 from histo_assets.reports.document import Report
-from histo_assets.store.atomic import atomic
 from histo_assets.store.exports import to_csv
+from histo_assets.store.outputs import OutputSet, record_in
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -23,6 +23,10 @@ CONTENTS = "report_contents.csv"
 
 _COMMAND = re.compile(r"`(histo [a-z -]+)`")
 _FOLDER_END = "_files"
+_PAGE_END = (
+    b"<footer>Made with Histo Assets. For research: a clock is not a diagnosis.</footer>\n"
+    b"</main>\n</body>\n</html>"
+)
 _MEDIA = {"svg": "image/svg+xml", "jpg": "image/jpeg", "png": "image/png"}
 
 
@@ -67,24 +71,24 @@ def files_folder(page: Path) -> Path:
     return page.with_name(page.stem + _FOLDER_END)
 
 
-def earlier_files(page: Path) -> list[Path]:
-    """What an earlier report left beside this page. Raises if anything else is there."""
+def report_outputs(page: Path, inputs: Sequence[Path], *, is_shareable: bool) -> OutputSet:
+    """Raises if its folder holds anything else, which would be passed on as part of the report."""
     folder = files_folder(page)
-    present = sorted(path for path in folder.glob("*") if not path.name.startswith("."))
-    listed = (folder / CONTENTS).read_text().splitlines() if (folder / CONTENTS).is_file() else []
-    if foreign := [path for path in present if path.name not in (CONTENTS, *listed)]:
-        raise HistoError(f"{foreign[0]} is not from a report. Move it, or give another --out.")
-    return present
+
+    def recognise() -> list[str]:
+        contents = folder / CONTENTS
+        listed = contents.read_text(errors="replace").splitlines() if contents.is_file() else []
+        beside = (
+            [f"{folder.name}/{name}" for name in (CONTENTS, *listed[1:])] if listed[:1] == ["file"] else []
+        )
+        return beside + [page.name] * (page.is_file() and page.read_bytes().rstrip().endswith(_PAGE_END))
+
+    outputs = OutputSet(page.parent, record_in(page.parent, page.name), recognise, inputs, not is_shareable)
+    outputs.check_writable([page.name, *(f"{folder.name}/{path.name}" for path in folder.glob("[!.]*"))])
+    return outputs
 
 
-def write_report(report: Report, page: Path) -> None:
-    """An earlier report's files go first, since they may hold what this one leaves out."""
-    files = report_files(report, page.stem)
-    for path in earlier_files(page):
-        if path.name != CONTENTS:
-            path.unlink()
-    # The list goes before what it lists, so that the next report can clear up after an interrupted one.
-    for end in sorted(files, key=lambda end: not end.endswith(CONTENTS)):
-        with atomic(page if end == ".html" else page.parent / (page.stem + end)) as draft:
-            draft.touch(0o666 if report.is_shareable else 0o600)
-            draft.write_bytes(files[end])
+def write_report(report: Report, page: Path, outputs: OutputSet) -> None:
+    with outputs.writing() as draft:
+        for end, content in report_files(report, page.stem).items():
+            draft(page.name if end == ".html" else page.stem + end).write_bytes(content)

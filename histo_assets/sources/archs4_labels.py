@@ -9,8 +9,8 @@ from pydantic import field_validator
 
 from histo_assets.errors import HistoError
 from histo_assets.settings import Settings
+from histo_assets.sources.ages import MAX_AGE
 from histo_assets.sources.case_control import HEALTHY
-from histo_assets.sources.donors import MAX_AGE
 from histo_assets.sources.text_files import read_text
 
 DEFAULT_LABELS = Path(__file__).with_suffix(".toml")

@@ -5,11 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
+from histo_assets.sources.ages import find_age, read_ages
 from histo_assets.sources.counts import Counts, read_count_rows
-from histo_assets.sources.donors import read_ages
 from histo_assets.sources.metadata import HEADER_KEYS
 from histo_assets.sources.samples import SAMPLE_KEYS, read_sample_ids
-from histo_assets.sources.spelling import unify
+from histo_assets.sources.spelling import unify, unify_ids
 from histo_assets.sources.tables import Table, read_table
 
 HEALTHY = "healthy"
@@ -42,7 +42,7 @@ def read_case_control(path: Path) -> pl.DataFrame:
     ids = read_sample_ids(table, at["sample_id"])
     found = {"sample_id": ids, "subject_id": ids, "series": UNSTATED, "material": UNSTATED}
     for name in [name for name in ("subject_id", "series", "material", "disease") if name in at]:
-        found[name] = cells = unify(table.values(at[name]))
+        found[name] = cells = (unify_ids if name == "subject_id" else unify)(table.values(at[name]))
         hint = f" Write {HEALTHY} for a control." if name == "disease" else ""
         table.refuse(cells.is_null(), at[name], f"{name} is missing. Fill it in or delete the row.{hint}")
     if "age" in at:
@@ -68,6 +68,8 @@ def read_listed_counts(path: Path, samples: pl.DataFrame) -> Counts:
 def _read(path: Path, required: str) -> tuple[Table, dict[str, int]]:
     table = read_table(path, {key for keys in _KEYS.values() for key in keys})
     at = {name: column for name, keys in _KEYS.items() if (column := table.find(keys)) is not None}
+    if (age := find_age(table)) is not None:
+        at["age"] = age
     if "sample_id" not in at and not table.keys[0]:
         at["sample_id"] = 0  # The row names of R or pandas.
     if absent := [name for name in ("sample_id", required) if name not in at]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,16 +11,18 @@ import numpy as np
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
-from histo_assets.sources.metadata import HEADER_KEYS, KNOWN_KEYS, read_slide_ids
+from histo_assets.sources.frames import pandas_column
+from histo_assets.sources.metadata import KNOWN_KEYS, RANKED_KEYS, read_slide_ids, slide_id_meaning
 from histo_assets.sources.spelling import header_key
 from histo_assets.sources.tables import Table, read_table
 from histo_assets.sources.text_files import read_bytes
-from histo_assets.store.features import SlideFeatures, from_anndata, read_h5ad
+from histo_assets.store.features import SlideFeatures, from_anndata, read_anndata
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_ID_KEYS = [*HEADER_KEYS["slide_id"], *HEADER_KEYS["path"], "id", "name"]
+_ID_RANKS = [*RANKED_KEYS["slide_id"], *RANKED_KEYS["path"], ["id"], ["name"]]
+_VAGUE_KEYS = ("sample", "id", "name")
 _INDEX_KEY = re.compile(r"|unnamed\d+|index|indexlevel\d+|level\d+|row|rownames?|rownumber")
 _BOOKKEEPING_KEY = re.compile(
     r"(n|num|numberof)(tiles|patches)|(tile|patch)count|tiles|(cv)?fold\d*|split|set|batch|site|cent(er|re)|scanner"
@@ -36,7 +39,7 @@ _NOT_FINITE = "a feature must be a finite number. Correct the cell or delete the
 def read_features(path: Path) -> SlideFeatures:
     if read_bytes(path, 4) == b"\x89HDF" or path.suffix.lower() == ".h5ad":
         return _from_h5ad(path)
-    return features_in_table(read_table(path, KNOWN_KEYS.union(_ID_KEYS)))
+    return features_in_table(read_table(path, KNOWN_KEYS.union(*_ID_RANKS)))
 
 
 def features_in_table(table: Table) -> SlideFeatures:
@@ -58,45 +61,69 @@ def features_in_table(table: Table) -> SlideFeatures:
             obs[header if header and header not in obs else f"column {column + 1}"] = table.text(column)
     names = [feature.name for feature in features]
     _check_names(names, table.path)
-    return SlideFeatures(pl.DataFrame(obs), pl.DataFrame(features).to_numpy(order="c", writable=True), names)
+    notes = (*table.notes, *_set_aside(list(obs)[1:], table.path))
+    values = pl.DataFrame(features).to_numpy(order="c", writable=True)
+    return SlideFeatures(pl.DataFrame(obs), values, names, notes=notes)
+
+
+def _set_aside(names: list[str], path: Path | str) -> list[str]:
+    words = f"Not features in {Path(path).name}, being text or named like metadata: {first_few(names, 20)}"
+    return [words] if names else []
 
 
 def _from_h5ad(path: Path) -> SlideFeatures:
     try:
-        features = read_h5ad(path)
+        data = read_anndata(path)
     except (OSError, KeyError, TypeError, ValueError):
         raise HistoError(f"{path} is not a whole h5ad file with slide features in X.") from None
-    return _checked_matrix(features, path)
+    return features_in_anndata(data, path)
 
 
-def features_in_anndata(data: "AnnData", label: str) -> SlideFeatures:
+def features_in_anndata(data: "AnnData", label: Path | str) -> SlideFeatures:
     """`label` names it in errors."""
     if data.X is None or data.X.dtype.kind not in "fiub":
         raise HistoError(f"{label} has no slide features in X.")
-    return _checked_matrix(from_anndata(data, Path(label)), label)
+    if not data.n_obs:
+        raise HistoError(f"{label} has no slides.")
+    features = from_anndata(data, Path(label))
+    return _checked_matrix(
+        replace(features, obs=features.obs.with_columns(slide_id=_obs_ids(data, label))), label
+    )
+
+
+def _obs_ids(data: "AnnData", label: Path | str) -> pl.Series:
+    """From a named column of `obs` before its index, which counts rows unless someone has set it."""
+    index = data.obs.index
+    headers = [str(index.name or ""), *map(str, data.obs.columns)]
+    columns = [pandas_column(cells) for cells in (index.to_series(), *(own for _, own in data.obs.items()))]
+    table = Table(label, headers, columns, pl.int_range(1, data.n_obs + 1, eager=True))
+    is_text = table.numbers(0, table.text(0).str.replace_all("[.,]", "x")).has_nulls()
+    # Beside an index of text, `sample` or `name` is more often a description, and a repeat is no id.
+    ranks = [[key for key in rank if not (is_text and key in _VAGUE_KEYS)] for rank in _ID_RANKS]
+    column = table.choose("slide_id", ranks, partial(slide_id_meaning, table))
+    if column and is_text and table.keys[column] != "slideid" and table.text(column).is_duplicated().any():
+        column = None
+    if column is None and list(index) == [str(row) for row in range(data.n_obs)]:
+        raise HistoError(f"{label} has no slide ids: its index counts rows. Add a column slide_id to obs.")
+    return read_slide_ids(table, column or 0)
 
 
 def _checked_matrix(features: SlideFeatures, path: Path | str) -> SlideFeatures:
     ids = features.obs["slide_id"]
-    if ids.is_empty():
-        raise HistoError(f"{path} has no slides.")
     table = Table(path, ["slide_id", *features.names], [ids], pl.int_range(1, len(ids) + 1, eager=True))
-    obs, values, names = (
-        features.obs.with_columns(slide_id=table.slide_ids(0)),
-        features.values,
-        features.names,
-    )
+    obs, values, names = features.obs, features.values, features.names
     aside = np.array([_is_metadata(name) for name in names], dtype=bool)
     if not (finite := np.isfinite(values).all(axis=0) | aside).all():
         column = int(finite.argmin())
         table.refuse(pl.Series(~np.isfinite(values[:, column])), column + 1, _NOT_FINITE)
+    notes = tuple(_set_aside([names[at] for at in np.flatnonzero(aside)], path))
     if aside.any():
         obs = obs.with_columns(
             pl.Series(names[at], values[:, at]) for at in np.flatnonzero(aside) if names[at] not in obs
         )
         values, names = values[:, ~aside], [names[at] for at in np.flatnonzero(~aside)]
     _check_names(names, path)
-    return replace(features, obs=obs, values=values, names=names)
+    return replace(features, obs=obs, values=values, names=names, notes=notes)
 
 
 def _is_metadata(header: str) -> bool:
@@ -124,7 +151,7 @@ def _counts_rows(numbers: pl.Series) -> bool:
 
 
 def _id_column(table: Table) -> int:
-    if (named := table.find(_ID_KEYS)) is not None:
+    if (named := table.choose("slide_id", _ID_RANKS, partial(slide_id_meaning, table))) is not None:
         return named
     if any(re.fullmatch(r"-?\d+[.,]\d{3,}(e-\d+)?", header) for header in table.headers):
         raise HistoError(f"{table.path} has no header row. Add one: slide_id, then a name for each feature.")

@@ -35,11 +35,11 @@ def _from_pandas(frame: Any, label: str) -> tuple[list[str], pl.DataFrame]:
         frame = frame.reset_index(allow_duplicates=True)
     elif index.inferred_type == "string" and not _ID_KEYS & {header_key(str(name)) for name in frame}:
         frame = frame.reset_index(names="slide_id")
-    columns = [_series(cells).rename(str(at)) for at, (_, cells) in enumerate(frame.items())]
+    columns = [pandas_column(cells).rename(str(at)) for at, (_, cells) in enumerate(frame.items())]
     return [str(name) for name in frame.columns], pl.DataFrame(columns)
 
 
-def _series(cells: "pd.Series") -> pl.Series:
+def pandas_column(cells: "pd.Series") -> pl.Series:
     from pyarrow import ArrowException
 
     try:

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ class Grid:
     rows: pl.Series
     """Each row's number, as a spreadsheet shows it."""
     separator: str | None = None
+    skipped: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    """By the reason, the rows and sheets that hold something and are not in `cells`."""
 
 
 def read_parquet(path: Path) -> Grid:
@@ -55,9 +57,15 @@ def read_delimited(path: Path, known: Collection[str]) -> Grid:
         len(header) > _WIDE
         and (cells := _read_regular(lines[position + 1 :], len(header), separator)) is not None
     ):
-        return Grid(header, cells, pl.int_range(cells.height, eager=True) + position + 2, separator)
-    numbered = islice(enumerate(_records(lines, separator, path), start=1), position + 1, None)
-    return _collect(numbered, header, separator, path)
+        grid = Grid(header, cells, pl.int_range(cells.height, eager=True) + position + 2, separator)
+    else:
+        numbered = islice(enumerate(_records(lines, separator, path), start=1), position + 1, None)
+        grid = _collect(numbered, header, separator, path)
+    return replace(grid, skipped={**_above_header(top, position), **grid.skipped})
+
+
+def _above_header(top: Sequence[Sequence[str]], position: int) -> dict[str, list[int]]:
+    return {"rows above the header": [at + 1 for at, record in enumerate(top[:position]) if _filled(record)]}
 
 
 def _read_regular(lines: list[bytes], width: int, separator: str) -> pl.DataFrame | None:
@@ -78,7 +86,7 @@ def _collect(
 ) -> Grid:
     width = len(header)
     schema = {str(column): pl.String for column in range(width)}
-    frames, rows = [pl.DataFrame(schema=schema)], []
+    frames, rows, comments = [pl.DataFrame(schema=schema)], [], []
     while batch := list(islice(numbered, 1 + _BATCH_CELLS // max(width, 1))):
         records = []
         for row, record in batch:
@@ -87,12 +95,16 @@ def _collect(
                     f"{path}, row {row}: more cells than the header has. "
                     f"Put quotes around a cell that holds {separator!r}."
                 )
-            if not _is_comment(record, width):
+            if _is_comment(record, width):
+                comments.append(row)
+            else:
                 rows.append(row)
                 records.append(record)
         columns = islice(zip_longest(header, *records), width)
         frames.append(pl.DataFrame([column[1:] for column in columns], schema=schema, orient="col"))
-    return Grid(header, pl.concat(frames), pl.Series(rows, dtype=pl.Int64), separator)
+    return Grid(
+        header, pl.concat(frames), pl.Series(rows, dtype=pl.Int64), separator, {"comment rows": comments}
+    )
 
 
 def read_workbook(path: Path, known: Collection[str]) -> Grid:
@@ -129,7 +141,9 @@ def read_workbook(path: Path, known: Collection[str]) -> Grid:
         for number in numbers
     )
     rows = pl.int_range(position + 2, cells.height + 1, eager=True)
-    return Grid(list(tops[name][position]), cells.slice(position + 1), rows)
+    sheets_left = [own for own in texts if own != name]
+    skipped: dict[str, Sequence] = {**_above_header(tops[name], position), "other sheets": sheets_left}
+    return Grid(list(tops[name][position]), cells.slice(position + 1), rows, skipped=skipped)
 
 
 def _reader(lines: list[bytes], separator: str, *, strict: bool = False) -> Any:
@@ -146,8 +160,14 @@ def _records(lines: list[bytes], separator: str, path: Path) -> Iterator[list[st
                 next(_reader(lines[start : reader.line_num], separator, strict=True))
             row, start = row + 1, reader.line_num
             yield record
-    except csv.Error:
-        raise HistoError(f"{path}, row {row + 1}: a quote is not closed. Close or remove it.") from None
+    except csv.Error as error:
+        fault = "a quote is not closed. Close or remove it."
+        if "field limit" in str(error):
+            fault = (
+                f"a cell is too long, with over {csv.field_size_limit():,} characters. Shorten it, "
+                "or close the quote that it starts with."
+            )
+        raise HistoError(f"{path}, row {row + 1}: {fault}") from None
 
 
 def _separator_score(lines: list[bytes], separator: str, known: Collection[str]) -> tuple[int, ...]:
@@ -182,7 +202,9 @@ def _filled(record: Sequence[str]) -> int:
 
 
 def _is_comment(record: list[str], width: int) -> bool:
-    return bool(record) and record[0].startswith("#") and len(record) < width
+    """A short row that starts with `#12` and goes on is a slide's."""
+    is_marked = bool(record) and record[0].startswith("#") and len(record) < width
+    return is_marked and (len(record) == 1 or not record[0][1:2].isdigit())
 
 
 def _has_row_names(header: list[str], records: list[list[str]], known: Collection[str]) -> bool:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from histo_assets.sources.donors import read_ages, read_sexes
+from histo_assets.sources.ages import read_ages
 from histo_assets.sources.metadata import HEADER_KEYS, KNOWN_KEYS
+from histo_assets.sources.sexes import read_sexes
 from histo_assets.sources.tables import read_table
 
 MISLABELLED_SLIDES: dict[str, str] = dict.fromkeys(

@@ -1,12 +1,17 @@
 """The slide table: a row for each slide, with its donor, tissue and age."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from histo_assets.sources.donors import read_ages, read_sexes
-from histo_assets.sources.spelling import unify
+from histo_assets.errors import first_few
+from histo_assets.sources.ages import AGE_KEYS, KIND_KEYS, UNIT_KEYS, find_age, read_ages
+from histo_assets.sources.own_columns import own_columns
+from histo_assets.sources.sexes import read_sexes
+from histo_assets.sources.spelling import slide_id_from, unify, unify_ids
 from histo_assets.sources.tables import Table, read_table
 
 METADATA_SCHEMA: dict[str, pl.DataType] = {
@@ -26,37 +31,66 @@ METADATA_SCHEMA: dict[str, pl.DataType] = {
 }
 
 _SPELLINGS = {
-    "slide_id": "slideid tissuesampleid slide slidename imageid image imagename sampleid sample",
-    "donor_id": "donorid subjectid subjid patientid participantid caseid "
-    "donor subject patient participant case",
-    "tissue": "tissue tissuetype tissuename tissuesitedetail smtsd organ",
-    "age": "age ageyears ageinyears ageyrs ageyr agey donorage patientage chronologicalage ageatdeath "
-    "agebracket agerange agegroup",
-    "sex": "sex gender sexmf",
-    "path": "path slidepath filepath imagepath filename file slidefile",
-    "mpp": "mpp mpp\u03bcmpx mppumpx mpp\u03bcm mppum micronsperpixel umperpixel "
+    "slide_id": "slideid | tissuesampleid slide slidename imageid image imagename | sampleid sample",
+    "donor_id": "donorid | subjectid subjid patientid participantid donor subject patient participant "
+    "| caseid | case",
+    "tissue": "tissue | tissuesitedetail smtsd | tissuetype tissuename organ",
+    "sex": "sex | gender sexmf",
+    "path": "path | slidepath filepath imagepath | filename file slidefile",
+    "mpp": "mpp | mpp\u03bcmpx mppumpx mpp\u03bcm mppum micronsperpixel umperpixel "
     "\u03bcmpx umpx pixelsize\u03bcm pixelsizeum",
     "cohort": "cohort",
-    "ischemic_minutes": "ischemicminutes ischaemicminutes ischemictimeminutes ischemictimemin "
-    "trischd smtsisch",
-    "hardy_scale": "hardyscale dthhrdy",
+    "ischemic_minutes": "ischemicminutes | ischaemicminutes ischemictimeminutes ischemictimemin "
+    "| trischd | smtsisch",
+    "hardy_scale": "hardyscale | dthhrdy",
     "pathology_categories": "pathologycategories",
     "pathology_notes": "pathologynotes",
 }
-HEADER_KEYS = {name: keys.split() for name, keys in _SPELLINGS.items()}
-"""The header keys that each column goes by, best first."""
+RANKED_KEYS = {name: [rank.split() for rank in keys.split("|")] for name, keys in _SPELLINGS.items()}
+"""The header keys that each column goes by, in ranks, best first. Two columns of one rank must agree."""
+HEADER_KEYS = {
+    name: [key for rank in ranks for key in rank] for name, ranks in (RANKED_KEYS | {"age": AGE_KEYS}).items()
+}
 KNOWN_KEYS = frozenset(key for keys in HEADER_KEYS.values() for key in keys)
 FOR_FITTING = ("slide_id", "donor_id", "tissue", "age")
+_SPECIMEN_STATE = r"(?i)tumou?r|normal|cancer|malignant|benign|healthy|metasta|control|ffpe|frozen"
 _UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*min(utes)?$"}
 
 
+@dataclass(frozen=True)
+class Metadata:
+    rows: pl.DataFrame
+    """Always the columns of METADATA_SCHEMA, null where the table has none."""
+    own: pl.DataFrame
+    """`slide_id`, and the table's other columns."""
+    notes: tuple[str, ...]
+    """Rows that were skipped, and donor ids that were joined."""
+
+    @property
+    def kept(self) -> list[str]:
+        """The notes, for a study."""
+        return self._notes_with("Columns of your own, kept in the warehouse's tables slides and slide_ages")
+
+    @property
+    def unused(self) -> list[str]:
+        """The notes, for work that does nothing with the user's own columns."""
+        return self._notes_with("Columns of the metadata that are not used")
+
+    def _notes_with(self, heading: str) -> list[str]:
+        names = self.own.columns[1:]
+        return [*self.notes, f"{heading}: {first_few(names, 20)}"] if names else list(self.notes)
+
+
 def read_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> pl.DataFrame:
+    return load_metadata(path, required).rows
+
+
+def load_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> Metadata:
     return metadata_in_table(read_table(path, KNOWN_KEYS), required)
 
 
-def metadata_in_table(table: Table, required: Sequence[str]) -> pl.DataFrame:
-    """Always the columns of METADATA_SCHEMA, null where the table has none."""
-    at = {name: column for name, keys in HEADER_KEYS.items() if (column := table.find(keys)) is not None}
+def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
+    at = _find_columns(table)
     if "slide_id" not in at and "path" in at:
         at["slide_id"] = at["path"]
     if absent := [name for name in dict.fromkeys(["slide_id", *required]) if name not in at]:
@@ -68,7 +102,7 @@ def metadata_in_table(table: Table, required: Sequence[str]) -> pl.DataFrame:
             case "slide_id":
                 found[name] = read_slide_ids(table, column)
             case "donor_id" | "tissue" | "cohort":
-                found[name] = unify(table.values(column))
+                found[name] = (unify_ids if name == "donor_id" else unify)(table.values(column))
                 if name in required:
                     table.refuse(
                         found[name].is_null(), column, f"{name} is missing. Fill it in or delete the row."
@@ -87,8 +121,55 @@ def metadata_in_table(table: Table, required: Sequence[str]) -> pl.DataFrame:
     metadata = pl.DataFrame(found).match_to_schema(METADATA_SCHEMA, missing_columns="insert")
     for name in ("age", "sex"):
         if name in at:
-            _refuse_conflicts(table, metadata, name, at[name])
-    return metadata
+            _refuse_conflicts(table, metadata, name, at)
+    used = {*at.values(), *(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
+    own = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
+    return Metadata(metadata, own, (*table.notes, *_respelt_donors(table, metadata, at)))
+
+
+def _find_columns(table: Table) -> dict[str, int]:
+    found = {
+        name: table.choose(name, ranks, partial(_meaning, table, name)) for name, ranks in RANKED_KEYS.items()
+    }
+    at = {name: column for name, column in (found | {"age": find_age(table)}).items() if column is not None}
+    if "tissue" in at and (organ := table.find(["organ"])) not in (None, at["tissue"]):
+        # Within an organ, `tissue` may name a part. It may not say tumour or normal, or span organs.
+        pairs = pl.DataFrame(
+            {"tissue": unify(table.values(at["tissue"])), "organ": unify(table.values(organ))}
+        )
+        tissues = pairs.drop_nulls().unique()["tissue"]
+        if tissues.is_duplicated().any() or (len(tissues) and tissues.str.contains(_SPECIMEN_STATE).all()):
+            raise table.two_candidates("tissue", at["tissue"], organ)
+    return at
+
+
+def _meaning(table: Table, name: str, column: int) -> pl.Series:
+    """What two candidates for a column must agree in."""
+    cells = table.values(column)
+    match name:
+        case "slide_id" | "path":
+            return slide_id_meaning(table, column)
+        case "donor_id":
+            donors = unify_ids(cells).to_frame("donor").with_row_index()
+            return donors.select(pl.first("index").over("donor")).to_series()
+        case "sex":
+            return read_sexes(table, column)
+        case "mpp" | "ischemic_minutes":
+            return _finite_numbers(table, column, _UNITS[name])
+    return cells.str.to_lowercase()
+
+
+def slide_id_meaning(table: Table, column: int) -> pl.Series:
+    names = table.text(column).str.replace(r"^.*[/\\]", "")
+    return pl.Series([name and slide_id_from(name).lower() for name in names], dtype=pl.String)
+
+
+def _respelt_donors(table: Table, metadata: pl.DataFrame, at: dict[str, int]) -> list[str]:
+    if "donor_id" not in at:
+        return []
+    ids = metadata.select("donor_id", written=table.values(at["donor_id"])).unique().sort(pl.all())
+    pairs = [f"{written} = {donor}" for donor, written in ids.rows() if donor != written]
+    return [f"Donor ids that differ only in spelling, and count as one: {first_few(pairs)}"] * bool(pairs)
 
 
 def read_slide_ids(table: Table, column: int) -> pl.Series:
@@ -107,7 +188,7 @@ def _finite_numbers(table: Table, column: int, unit: str) -> pl.Series:
     return numbers
 
 
-def _refuse_conflicts(table: Table, metadata: pl.DataFrame, name: str, column: int) -> None:
+def _refuse_conflicts(table: Table, metadata: pl.DataFrame, name: str, at: dict[str, int]) -> None:
     value, donor = pl.col(name), pl.col("donor_id")
     conflicts = metadata.filter(value.is_not_null(), donor.is_not_null()).filter(
         value != value.first().over(donor)
@@ -118,6 +199,11 @@ def _refuse_conflicts(table: Table, metadata: pl.DataFrame, name: str, column: i
         rows = metadata.select(
             (donor == donor_id) & value.is_not_null() & pl.struct(donor, value).is_first_distinct()
         )
-        table.refuse(
-            rows.to_series(), column, f"conflicting {name} for donor {donor_id!r}. A donor has one {name}."
-        )
+        spellings = table.values(at["donor_id"]).filter(metadata["donor_id"] == donor_id).unique().sort()
+        problem = f"conflicting {name} for donor {donor_id!r}. A donor has one {name}."
+        if len(spellings) > 1:
+            problem += (
+                f" The ids {first_few(spellings.to_list())} differ only in spelling: "
+                "if they are different donors, rename one."
+            )
+        table.refuse(rows.to_series(), at[name], problem)

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.sources.metadata import HEADER_KEYS
-from histo_assets.sources.spelling import header_key, unify
+from histo_assets.sources.spelling import header_key, unify, unify_ids
 from histo_assets.sources.tables import Table, read_table
 
 WHOLE_BLOOD = "Whole Blood"
@@ -32,7 +32,7 @@ def read_samples(path: Path, tissues: Iterable[str] = ()) -> pl.DataFrame:
         raise table.missing_columns(["sample_id" if sample is None else "tissue"])
     ids = read_sample_ids(table, sample)
     if (donor := table.find(HEADER_KEYS["donor_id"])) is not None:
-        donors = unify(table.values(donor))
+        donors = unify_ids(table.values(donor))
         table.refuse(donors.is_null(), donor, "the donor id is empty. Fill it in or delete the row.")
     elif ids.str.starts_with("GTEX-").any() or table.keys[sample] == "sampid":
         donors = ids.str.extract(r"^([^-]+(-[^-]+)?)")

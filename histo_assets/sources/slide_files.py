@@ -39,7 +39,13 @@ def slide_id_of(path: Path) -> str:
 
 def find_slides(inputs: Sequence[Path], mpp: float | None = None) -> list[SlideFile]:
     """Folders are searched. Any other path is taken as given, so that the slide reader can name its fault."""
-    paths = (path for given in inputs for path in (_search(given, set()) if given.is_dir() else [given]))
+    paths = []
+    for given in inputs:
+        if not given.suffix and not given.exists():
+            raise HistoError(f"The slide folder {given} does not exist.")
+        if not (found := list(_search(given, set())) if given.is_dir() else [given]):
+            raise HistoError(f"No slide files were found in {given}. Is it the right folder, and mounted?")
+        paths += found
     return _one_file_per_id([SlideFile(slide_id_of(path), path, mpp) for path in paths])
 
 

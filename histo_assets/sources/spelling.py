@@ -14,7 +14,9 @@ _INVISIBLE = "[\u200b\u200e\u200f\u2060\ufeff]"
 _MISSING = [
     "na",
     "n/a",
-    "n.a.",
+    *("n.a.", "n.a", "n.d.", "n.d", "n/d", "n. d.", "n/k", "k.a.", "missing", "'--"),
+    *("not available", "not applicable", "not determined", "not known", "not recorded", "not reported"),
+    *("[not available]", "[not applicable]", "[unknown]"),
     "#n/a",
     "<na>",
     "nan",
@@ -65,14 +67,32 @@ def organ_of(tissue: str) -> str:
 
 def unify(names: pl.Series) -> pl.Series:
     """Give names that differ only in case, spacing or typography their commonest spelling."""
-    name = pl.col("name")
     key = (
-        name.str.normalize("NFKC")
+        pl.col("name")
+        .str.normalize("NFKC")
         .str.to_lowercase()
         .str.replace_all(r"\s|\.$", "")
         .str.replace_all(r"\p{Dash}", "-")
         .str.replace_all("\u2019", "'")
     )
+    return _commonest(names, key)
+
+
+def unify_ids(ids: pl.Series) -> pl.Series:
+    """As `unify`, and punctuation, accents and leading zeros do not count. `1-11` is still not `11-1`."""
+    key = (
+        pl.col("name")
+        .str.normalize("NFKD")
+        .str.to_lowercase()
+        .str.replace(r"^(\d+)[.,]0$", "$1")
+        .str.replace_all(r"0*(\d+)", "<$1>")
+        .str.replace_all(r"[\s\p{P}\p{Dash}\u0300-\u036f]", "")
+    )
+    return _commonest(unify(ids), key)
+
+
+def _commonest(names: pl.Series, key: pl.Expr) -> pl.Series:
+    name = pl.col("name")
     spellings = (
         names.rename("name")
         .drop_nulls()

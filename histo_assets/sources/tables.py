@@ -1,16 +1,16 @@
 """The one way in for a user's table, whatever saved it."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.sources import grids
+from histo_assets.sources.annotation_rows import footer_rows, row_texts, units_row
 from histo_assets.sources.numbers import could_be_thousands, decimal_marks, parse_numbers
 from histo_assets.sources.spelling import blank_missing, clean, clean_cells, header_key, slide_id_from
 from histo_assets.sources.text_files import read_bytes
@@ -19,11 +19,6 @@ _PARQUET_START = b"PAR1"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 BINARY_STARTS = (_PARQUET_START, *_WORKBOOK_STARTS)
 """The first bytes of the tables that are not text."""
-_UNIT = re.compile(
-    r"[(\[][^\d]*2?[)\]]|-|%|units?|y|yrs?|years?|min(utes)?|[u\u00b5\u03bc]m(\W.*|2|\u00b2)?", re.IGNORECASE
-)
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev):?", re.IGNORECASE)
-_FOOTER_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,10 @@ class Table:
     rows: pl.Series
     """Each row's number, as the user sees it."""
     separator: str | None = None
+    units: Mapping[int, str] = field(default_factory=dict)
+    """By column, from a row of units under the header."""
+    notes: tuple[str, ...] = ()
+    """What the file holds that is not in `columns`."""
 
     @cached_property
     def keys(self) -> list[str]:
@@ -52,6 +51,26 @@ class Table:
                     )
                 return found[0]
         return None
+
+    def choose(
+        self, name: str, ranks: Sequence[Sequence[str]], meaning: Callable[[int], pl.Series]
+    ) -> int | None:
+        """The column for `name`, from the first rank of header keys that has one. Rivals must agree."""
+        for keys in ranks:
+            found = [at for key in keys if key in self.keys and (at := self.find([key])) is not None]
+            filled = [column for column in found if self.text(column).count()]
+            for rival in filled[1:]:
+                if not meaning(filled[0]).equals(meaning(rival)):
+                    raise self.two_candidates(name, filled[0], rival)
+            if filled:
+                return filled[0]
+        return self.find([key for keys in ranks for key in keys])
+
+    def two_candidates(self, name: str, first: int, second: int) -> HistoError:
+        return HistoError(
+            f"{self.path} has two columns that could be the {name}, {self.headers[first]!r} and "
+            f"{self.headers[second]!r}, and they differ. Name the right one {name}, and no other."
+        )
 
     def missing_columns(self, names: Sequence[str]) -> HistoError:
         # Without a header row these would be someone's values, so nothing with a digit is shown.
@@ -154,40 +173,33 @@ def table_of(grid: grids.Grid, path: Path | str) -> Table:
     keep = ~(
         _rows_equal_to(columns, [None] * len(headers)) | _rows_equal_to(columns, [h or None for h in headers])
     )
-    keep.scatter(_annotation_rows(grid, keep.arg_true().to_list()), values=False)
+    filled = keep.arg_true().to_list()
+    units = [] if (at := units_row(grid.cells, filled)) is None else [at]
+    footers = footer_rows(grid.cells, filled[len(units) :])
+    keep.scatter(pl.Series(units + footers, dtype=pl.Int64), values=False)
     if not keep.any():
         raise HistoError(f"{path} has no rows of data.")
     if not keep.all():
         columns = grid.cells.filter(keep).get_columns()
     used = [at for at, header in enumerate(headers) if header or _as_text(columns[at]).count()]
+    skipped = {
+        **grid.skipped,
+        "a row of units": [grid.rows[at] for at in units],
+        "rows of totals or footnotes": [grid.rows[at] for at in footers],
+    }
     return Table(
         path,
         [headers[at] for at in used],
         [columns[at] for at in used],
         grid.rows.filter(keep),
         grid.separator,
+        {place: row_texts(grid.cells, row)[at] for row in units for place, at in enumerate(used)},
+        tuple(
+            f"Skipped in {Path(path).name}, as {reason}: {first_few([*map(str, places)])}"
+            for reason, places in skipped.items()
+            if places
+        ),
     )
-
-
-def _annotation_rows(grid: grids.Grid, filled: list[int]) -> pl.Series:
-    """A row of units under the header, and the totals and footnotes below the data."""
-
-    def cells(at: int) -> list[str]:
-        return [text for cell in grid.cells.row(at) if cell is not None and (text := clean(str(cell)))]
-
-    found = filled[:1] if filled and all(_UNIT.fullmatch(cell) for cell in cells(filled[0])) else []
-    footnotes: list[int] = []
-    for above, at in reversed(list(pairwise(filled[-_FOOTER_ROWS:]))):
-        first, *others = cells(at) or [""]
-        if _SUMMARY.fullmatch(first):
-            found += [at, *footnotes]
-        elif not others and " " in first and grid.cells.width > 1:
-            # Only an empty row above tells a footnote from a slide whose other cells were left empty.
-            footnotes.append(at)
-            found += footnotes if at > above + 1 else []
-        else:
-            break
-    return pl.Series(found, dtype=pl.Int64)
 
 
 def _rows_equal_to(columns: list[pl.Series], cells: Sequence[str | None]) -> pl.Series:

@@ -1,6 +1,7 @@
 """A user's file as bytes or text, gzipped or not."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from histo_assets.errors import HistoError
 
 MAX_BYTES = 4 * 2**30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UNSURE_IN_CP1252 = re.compile(
+    r"[^\x00-\x7f\xa0áàâäåçéëíîóôöúüýßÉÖÜµ°±²·\xd7½€\u2013\u2014\u2018\u2019\u201c\u201d…]"
+    r"|(?<=[a-z])[ÉÖÜ€]|[€…][a-z]|[A-Za-z](?:[\u2013\u2014\u2018\u201c\u201d]|\u2019(?![st]\b))[a-z]"
+)
+"""Bytes that are other letters in a Central European or Mac file, which nothing in the file tells apart."""
 
 
 @contextmanager
@@ -53,4 +59,10 @@ def read_text(path: Path) -> str:
     ).best()
     if text is None or "\0" in str(text):
         raise HistoError(f"{path} is not readable as text. Save it as CSV UTF-8.")
+    if text.encoding == "cp1252" and (unsure := _UNSURE_IN_CP1252.search(str(text))):
+        line = len(str(text)[: unsure.end()].splitlines())
+        raise HistoError(
+            f"{path}, line {line}: the file is not UTF-8, and has a letter that could be read in "
+            "several ways. Save it as CSV UTF-8."
+        )
     return str(text)

@@ -1,9 +1,10 @@
 """Build the partitions of one run, one after another."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from histo_assets.steps.building import Outcome, build
+from histo_assets.steps.isolation import build_apart, is_suspect, marked
 from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import State, Workspace
 
@@ -11,13 +12,20 @@ from histo_assets.steps.workspace import State, Workspace
 def build_batch(
     workspace: Workspace, steps: Sequence[Step], keys: Sequence[str], *, force: bool = False
 ) -> Iterator[list[Outcome]]:
-    with closing(staged(workspace, steps, keys, force=force)) as windows:
+    may_kill = steps[0].opens_a_slide
+    suspects = [key for key in keys if may_kill and is_suspect(workspace, steps, key)]
+    with closing(
+        staged(workspace, steps, [key for key in keys if key not in suspects], force=force)
+    ) as windows:
         for window in windows:
             for key in window:
-                outcomes = build(workspace, steps, key, force=force)
+                with marked(workspace, steps, key) if may_kill else nullcontext():
+                    outcomes = build(workspace, steps, key, force=force)
                 # What this run did not build, another may have.
                 workspace.look_again([outcome.step for outcome in outcomes if not outcome.was_built], key)
                 yield outcomes
+    # Last, so that the others are done whatever happens.
+    yield from build_apart(workspace, steps, suspects)
 
 
 def staged(

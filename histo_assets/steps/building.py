@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histo_assets.errors import DiskFullError, HistoError
+from histo_assets.errors import DiskFullError, HistoError, as_slide_fault, first_few
 from histo_assets.steps.faults import failure_stamp, plain_errors
 from histo_assets.steps.outdated import note_published
 from histo_assets.steps.step import Step, Work
@@ -31,6 +31,7 @@ def build(workspace: Workspace, steps: Sequence[Step], key: str, *, force: bool 
         for step in steps:
             if awaited := workspace.awaited(step, key):
                 words = f"waits for {', '.join(awaited)}, which is missing, stale or failed"
+                words = kept_for(lapsed) if (lapsed := workspace.lapsed(step)) else words
                 outcomes.append(Outcome(step, key, Stamp("", error=words), was_built=False))
             elif (
                 not force
@@ -43,8 +44,16 @@ def build(workspace: Workspace, steps: Sequence[Step], key: str, *, force: bool 
         return outcomes + (_build_once(workspace, due, key, force=force) if due else [])
 
 
+def kept_for(lapsed: list[str]) -> str:
+    return (
+        f"kept as it was, since it was made from {first_few(lapsed)}, now missing, stale or failed "
+        "in whole or in part. `histo run` builds that first."
+    )
+
+
 def remove_abandoned_drafts(workspace: Workspace) -> None:
     """Killed workers leave their drafts behind."""
+    workspace.prepare()
     remove_abandoned(workspace.drafts_folder)
 
 
@@ -72,11 +81,13 @@ def _build_once(workspace: Workspace, steps: list[Step], key: str, *, force: boo
 def _build_due(workspace: Workspace, works: list[Work], fingerprints: dict[str, str]) -> list[Outcome]:
     # Judged while the drafts still take up their room.
     with plain_errors(workspace.study):
-        outcomes, error = [], _attempt(workspace, works)
+        outcomes, shared_error = [], _attempt(workspace, works)
         for work in works:
             step, key, fingerprint = work.step, work.key, fingerprints[work.step.name]
-            if error:
-                stamp = failure_stamp(error, fingerprint, work.facts, workspace.stamp(step, key))
+            if error := work.error or shared_error:
+                stamp = failure_stamp(
+                    error, fingerprint, work.facts, workspace.artifact(step, key).last_stamp()
+                )
             else:
                 stamp = _stamp(work, fingerprint)
             # A forced rebuild that fails leaves the good result.
@@ -91,12 +102,28 @@ def _attempt(workspace: Workspace, works: list[Work]) -> HistoError | None:
     """One partition's fault must not strand its batch."""
     try:
         with plain_errors(workspace.study):
-            works[0].step.build(*works)
+            _run_build(works)
+            for work in works:
+                if (artifact := workspace.artifact(work.step, work.key)).published:
+                    artifact.published.check(map(artifact.published_name, work.drafts))
     except DiskFullError:
         raise
     except HistoError as error:
         return error
     return None
+
+
+def _run_build(works: list[Work]) -> None:
+    try:
+        works[0].step.build(*works)
+    except Exception as error:
+        fault = as_slide_fault(error) if works[0].step.opens_a_slide else None
+        if not fault or fault is error:
+            raise
+    else:
+        return
+    # Outside the handler, or its cause would mark it as a passing fault, to be tried again for ever.
+    raise fault
 
 
 def _stamp(work: Work, fingerprint: str) -> Stamp:
@@ -106,4 +133,5 @@ def _stamp(work: Work, fingerprint: str) -> Stamp:
         parts=work.parts,
         sizes={suffix: draft.stat().st_size for suffix, draft in work.drafts.items()},
         facts=work.facts,
+        sources=work.workspace.fresh_sources(work.step),
     )

@@ -1,14 +1,16 @@
 """Per-tissue steps, clock and age gaps, and their export for people."""
 
 import shutil
+from contextlib import suppress
 
 import polars as pl
 
+from histo_assets.api.outputs import clock_files
 from histo_assets.clocks.clock import write_clock
 from histo_assets.clocks.cohorts import age_kind_of, split_by_tissue
 from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
-from histo_assets.errors import first_few
+from histo_assets.errors import HistoError, first_few
 from histo_assets.steps.slide_features import (
     TISSUE,
     clock_features,
@@ -50,12 +52,19 @@ def clock_steps(study: Study) -> list[Step]:
             "results",
             "metrics.csv, age_gaps.csv and the clock files, in the study's results folder.",
             build=_export,
-            optional_deps=("clock", "age_gaps"),
-            deps=(clock_features(study),),
+            deps=(clock_features(study), "clock", "age_gaps"),
             settings=lambda *_: sorted(study.clock.tissue_regressors),
             stem="results/",
+            known_files=_exported_files,
         ),
     ]
+
+
+def _exported_files(workspace: Workspace) -> list[str]:
+    tissues = []
+    with suppress(HistoError):  # The step that reads the table will name its fault.
+        tissues = workspace.inputs.metadata["tissue"].unique().to_list()
+    return ["metrics.csv", "age_gaps.csv", *clock_files(tissues).values()]
 
 
 def _clock_settings(workspace: Workspace, key: str) -> object:

@@ -1,5 +1,6 @@
 """Start a study: check the user's files, then write a commented study.toml."""
 
+import os
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -15,39 +16,41 @@ from histo_assets.recipe import DEFAULT_ENCODER
 from histo_assets.sources import dbgap, gtex
 from histo_assets.sources.addresses import is_address
 from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.features import read_features
+from histo_assets.sources.feature_sets import read_feature_files
 from histo_assets.sources.matching import match, respell
 from histo_assets.sources.slide_index import study_slides
+from histo_assets.steps.graph import study_steps
 from histo_assets.steps.inputs import read_study_metadata
+from histo_assets.steps.workspace import Workspace
 from histo_assets.store.atomic import write_text
-from histo_assets.study import STUDY_FILE, Inputs
+from histo_assets.study import STUDY_FILE, Inputs, Study
 
 
 def create_study(
     folder: Path,
     metadata: Path,
     slides: Path | str | None = None,
-    features: Path | None = None,
+    features: Sequence[Path] = (),
     phenotypes: Sequence[Path] = (),
     encoder: str = DEFAULT_ENCODER,
 ) -> list[str]:
     """Returns what was matched and what was not. Nothing is written unless every file can be read."""
     folder = folder.resolve()
-    if (folder / STUDY_FILE).exists():
+    if os.path.lexists(folder / STUDY_FILE):
         raise HistoError(f"{folder / STUDY_FILE} exists already. Edit it, or choose another folder.")
     address = {"slides": slides} if is_address(slides) else {}
-    paths = {"metadata": metadata, "slides": None if address else slides, "features": features}
+    paths = {"metadata": metadata, "slides": None if address else slides}
     given = {
         name: Path(path).resolve() for name, path in (paths | _phenotype_files(phenotypes)).items() if path
     }
-    inputs = Inputs.checked(given | address)
-    table = read_study_metadata(inputs)
-    if inputs.features:
-        slide_ids = respell(read_features(inputs.features), table).slide_ids
-    else:
-        slide_ids = [slide.slide_id for slide in study_slides(table, inputs.metadata, inputs.slides)]
+    inputs = Inputs.checked(given | address | {"features": [path.resolve() for path in features]})
+    loaded = read_study_metadata(inputs)
+    table = loaded.rows
+    _refuse_files_in_the_way(Study(folder=folder, inputs=inputs))
+    slide_ids, notes = _offered(inputs, table)
     found_slides = match(slide_ids, table)
-    lines = found_slides.describe() + _outlook(table.filter(pl.col("slide_id").is_in(found_slides.matched)))
+    lines = [*found_slides.describe(), *notes, *loaded.kept]
+    lines += _outlook(table.filter(pl.col("slide_id").is_in(found_slides.matched)))
     donors = set(table["donor_id"])
     for path, read in (
         (inputs.open_phenotypes, gtex.read_open_phenotypes),
@@ -70,14 +73,9 @@ def create_study(
     document: dict = tomlkit.parse(
         files(__package__).joinpath("study_template.toml").read_text(encoding="utf-8")
     )
-    # Files inside the study are named relative to it, so that the folder can move.
-    document["inputs"].update(
-        {
-            name: str(path.relative_to(folder) if path.is_relative_to(folder) else path)
-            for name, path in given.items()
-        }
-        | address
-    )
+    document["inputs"].update({name: _as_setting(path, folder) for name, path in given.items()} | address)
+    if named := [_as_setting(path, folder) for path in inputs.features]:
+        document["inputs"]["features"] = named if len(named) > 1 else named[0]
     document["embedding"]["encoders"][0] = encoder
     document["exclude"]["slides"].update(exclusions.slides)
     document["exclude"]["tissues"].update(exclusions.tissues)
@@ -87,6 +85,29 @@ def create_study(
     folder.chmod(0o700)
     write_text(folder / STUDY_FILE, tomlkit.dumps(document))
     return lines
+
+
+def _refuse_files_in_the_way(study: Study) -> None:
+    workspace = Workspace(study, study_steps(study))
+    workspace.check_outputs(workspace.steps.values())
+
+
+def _offered(inputs: Inputs, table: pl.DataFrame) -> tuple[list[str], list[str]]:
+    """The ids of the slides that are there, and notes on their files."""
+    if inputs.features:
+        features = respell(read_feature_files(inputs.features), table)
+        return features.slide_ids, list(features.notes)
+    slides = study_slides(table, inputs.metadata, inputs.slides)
+    absent = {
+        slide.slide_id: str(slide.path) for slide in slides if not (slide.remote or slide.path.exists())
+    }
+    note = f"Rows whose path does not exist: {len(absent):,} ({first_few(list(absent.values()))})"
+    return [slide.slide_id for slide in slides if slide.slide_id not in absent], [note] if absent else []
+
+
+def _as_setting(path: Path, folder: Path) -> str:
+    """Files inside the study are named relative to it, so that the folder can move."""
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def checked_encoder(name: str) -> str:

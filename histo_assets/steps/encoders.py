@@ -1,14 +1,16 @@
 """The encoders that a study names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from histo_assets.encoders.registry import DECLARATION, find, read_declaration, trusted
 from histo_assets.encoders.settings import FINE_TUNED
 from histo_assets.encoders.spec import EncoderSpec
-from histo_assets.errors import HistoError
+from histo_assets.errors import DiskFullError, HistoError
+from histo_assets.steps.faults import plain_errors
+from histo_assets.steps.step import Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
@@ -67,16 +69,37 @@ def tile_feature_step(study: Study, name: str) -> str:
 
 
 def opened(workspace: Workspace, name: str) -> "Encoder":
-    """A model that fails to load is tried once for a batch of slides, not once for each."""
     from histo_assets.encoders.opening import open_encoder
 
-    def attempt() -> "Encoder | HistoError":
-        embedding = workspace.study.embedding
-        try:
-            return open_encoder(encoder_spec(workspace, name), embedding.device, embedding.precision)
-        except HistoError as error:
-            return error
+    embedding = workspace.study.embedding
+    return loaded_once(
+        workspace,
+        name,
+        lambda: open_encoder(encoder_spec(workspace, name), embedding.device, embedding.precision),
+    )
 
-    if isinstance(encoder := workspace.remember(("encoder", name), attempt), HistoError):
-        raise encoder.with_traceback(None)
-    return encoder
+
+def with_encoders(works: Sequence[Work], names: Mapping[str, str]) -> tuple[list[Work], list["Encoder"]]:
+    """The works of a shared pass whose models load, and those models. The others get their errors."""
+    encoders = []
+    for work in works:
+        try:
+            encoders.append(opened(work.workspace, names[work.step.name.partition("/")[2]]))
+        except DiskFullError:
+            raise
+        except HistoError as error:
+            work.error = error
+    return [work for work in works if not work.error], encoders
+
+
+def loaded_once(workspace: Workspace, name: str, load: Callable[[], "Encoder"]) -> "Encoder":
+    """A model that fails to load is tried once in a run, not once for each slide."""
+    if name not in workspace.unloadable:
+        try:
+            with plain_errors(workspace.study):
+                return load()
+        except DiskFullError:
+            raise
+        except HistoError as error:
+            workspace.unloadable[name] = error
+    raise workspace.unloadable[name].with_traceback(None)

@@ -45,6 +45,8 @@ def failure_stamp(error: HistoError, fingerprint: str, facts: dict[str, Any], la
     if isinstance(error, SlideError):
         facts = facts | {"status": error.status.value}
     stamp = Stamp(fingerprint, facts=facts, error=str(error))
+    if last:
+        stamp = replace(stamp, sources=last.sources, had_result=last.has_had_result)
     if not isinstance(error, PassingError):
         return stamp
     tries = 1 + (last.tries if last and last.fingerprint == fingerprint else 0)

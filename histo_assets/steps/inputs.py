@@ -9,10 +9,11 @@ import polars as pl
 
 from histo_assets.errors import SlideError
 from histo_assets.sources.addresses import RemoteFile, TransferError
-from histo_assets.sources.metadata import read_metadata
+from histo_assets.sources.metadata import Metadata, load_metadata
 from histo_assets.sources.scratch import Scratch
 from histo_assets.sources.slide_files import SlideFile
 from histo_assets.sources.slide_index import study_slides
+from histo_assets.steps.last_used import SlidesLastUsed
 from histo_assets.store.digests import DigestMemo
 from histo_assets.store.names import safe_key
 from histo_assets.study import Inputs, Study
@@ -21,14 +22,15 @@ _DAY_S = 24 * 3600
 _QUESTIONS_AT_ONCE = 16
 
 
-def read_study_metadata(inputs: Inputs) -> pl.DataFrame:
+def read_study_metadata(inputs: Inputs) -> Metadata:
     has_other_ages = inputs.open_phenotypes or inputs.dbgap_phenotypes
-    return read_metadata(inputs.metadata, ["donor_id", "tissue", *([] if has_other_ages else ["age"])])
+    return load_metadata(inputs.metadata, ["donor_id", "tissue", *([] if has_other_ages else ["age"])])
 
 
 class StudyInputs:
-    def __init__(self, study: Study, memo_folder: Path) -> None:
-        self._study, self._memo = study, DigestMemo(memo_folder)
+    def __init__(self, study: Study, artifacts: Path) -> None:
+        self._study, self._memo = study, DigestMemo(artifacts / ".digests")
+        self.last_used = SlidesLastUsed(study, artifacts)
         self._file_digests: dict[Path, str] = {}
         self._slide_digests: dict[str, str] = {}
         self.may_read_slides = True
@@ -39,20 +41,25 @@ class StudyInputs:
     def metadata(self) -> pl.DataFrame:
         # Taken first, so that no result of an older table can pass for one of a newer.
         self.file_digest(self._study.inputs.metadata)
-        return read_study_metadata(self._study.inputs)
+        return read_study_metadata(self._study.inputs).rows
 
     @cached_property
     def slide_files(self) -> dict[str, SlideFile]:
         """By partition key."""
         inputs = self._study.inputs
         slides = [] if inputs.features else study_slides(self.metadata, inputs.metadata, inputs.slides)
+        if not inputs.features:
+            self.last_used.refuse_vanished(slides, self._wanted)
         return {safe_key(slide.slide_id): slide for slide in slides}
 
     @cached_property
-    def keys_in_use(self) -> list[str]:
+    def _wanted(self) -> set[str]:
         excluded = self._study.exclude.apply(self.metadata)["slide_id"]
-        wanted = set(self.metadata["slide_id"].to_list()).difference(excluded)
-        return [key for key, slide in self.slide_files.items() if slide.slide_id in wanted]
+        return set(self.metadata["slide_id"].to_list()).difference(excluded)
+
+    @cached_property
+    def keys_in_use(self) -> list[str]:
+        return [key for key, slide in self.slide_files.items() if slide.slide_id in self._wanted]
 
     def file_digest(self, path: Path) -> str:
         if path not in self._file_digests:

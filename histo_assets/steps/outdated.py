@@ -1,9 +1,11 @@
 """Files for people must not outlive the step that made them, where they would pass for current."""
 
+import shutil
+from itertools import count
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from histo_assets.steps.step import WHOLE, Step
+from histo_assets.steps.step import Step
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.store.atomic import write_text
 
@@ -17,32 +19,28 @@ def note_published(workspace: Workspace, step: Step) -> None:
         write_text(workspace.root / _NOTES_FOLDER / quote(step.name, safe=""), step.stem)
 
 
-def set_aside_outdated(workspace: Workspace) -> list[Path]:
-    """Move the files of steps that are switched off, or cut off by a failure. Returns where they were."""
+def set_aside_outdated(workspace: Workspace) -> list[str]:
+    """Move the files of steps that are switched off. Returns where they were, within the study."""
+    # The metadata switches analyses on, so while it cannot be read they only seem to be off.
+    if workspace.state(workspace.steps["raw_slides"]) is not State.FRESH:
+        return []
     moved, folder = [], workspace.study.folder
     for note in sorted((workspace.root / _NOTES_FOLDER).glob("[!.]*")):
-        name, stem = unquote(note.name), note.read_text(encoding="utf-8")
-        step = workspace.steps.get(name)
-        # A step that itself failed has no files, and its stamp holds the reason.
-        if not step or (workspace.state(step) is State.WAITING and not _may_come(workspace, step, WHOLE)):
-            artifact = workspace.artifact(Step(name, "", "", build=lambda _: None, stem=stem))
-            moved += artifact.move_files(f"{folder}/{OUTDATED_FOLDER}/{stem}")
+        if (name := unquote(note.name)) not in workspace.steps:
+            artifact = workspace.artifact(Step(name, "", "", lambda _: None, stem=note.read_text("utf-8")))
+            assert artifact.published
+            for file in artifact.published.own_files():
+                shutil.move(folder / file, unused_place(folder, file))
+                moved.append(file)
+            artifact.published.record.unlink(missing_ok=True)
+            artifact.forget()
+            note.unlink(missing_ok=True)
     return moved
 
 
-def _may_come(workspace: Workspace, step: Step, key: str) -> bool:
-    """False if it failed, or waits for something that failed or has no partitions left."""
-    if (state := workspace.state(step, key)) is not State.WAITING:
-        return state is not State.FAILED
-    return all(
-        _may_offer(workspace, workspace.steps[name], step, key) for name in workspace.awaited(step, key)
-    )
-
-
-def _may_offer(workspace: Workspace, dep: Step, step: Step, key: str) -> bool:
-    if dep.scope is step.scope:
-        return _may_come(workspace, dep, key)
-    return workspace.remember(
-        ("may offer", dep.name),
-        lambda: any(_may_come(workspace, dep, own) for own in workspace.keys(dep.scope)),
-    )
+def unused_place(study: Path, file: str) -> Path:
+    """For this file in `outdated/`, where nothing is ever overwritten."""
+    path = study / OUTDATED_FOLDER / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    places = (path.with_stem(f"{path.stem}.{number}") if number > 1 else path for number in count(1))
+    return next(place for place in places if not place.exists())

@@ -72,5 +72,6 @@ def select_steps(workspace: Workspace, selection: str | None) -> set[str]:
         chosen |= found
     for step in reversed(steps.values()):
         if step.name in chosen:
-            chosen.update(step.deps)
+            # What its last result drew on too, or it would have to wait for that.
+            chosen.update(step.deps, workspace.last_read(step) if step.optional_deps else ())
     return chosen

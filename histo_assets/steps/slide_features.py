@@ -10,14 +10,14 @@ import xxhash
 from histo_assets.clocks.cohorts import split_by_tissue
 from histo_assets.clocks.leaks import without_leaks
 from histo_assets.errors import HistoError
-from histo_assets.sources.features import read_features
+from histo_assets.sources.feature_sets import read_feature_files
 from histo_assets.sources.matching import match, respell
 from histo_assets.steps.encoders import encoder_keys
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.digests import digest
 from histo_assets.store.features import SlideFeatures, read_h5ad, write_h5ad
-from histo_assets.store.names import tissue_slugs
+from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
 
 _IMPORTED = "imported"
@@ -56,7 +56,7 @@ def slide_feature_steps(study: Study) -> list[Step]:
         version=2,
         description="Slides x features as AnnData, with the cohort's columns in `obs`.",
         settings=lambda workspace, _: [
-            workspace.file_digest(study.inputs.features),
+            [workspace.file_digest(path) for path in study.inputs.features],
             study.clock.model_dump(include={"covariates", "min_donors", "folds", "seed"}),
         ],
     )
@@ -67,8 +67,10 @@ def slide_feature_steps(study: Study) -> list[Step]:
             f"slide_features/{key}",
             build=partial(_gather, f"features/{key}"),
             deps=("cohort", f"features/{key}"),
+            # A new encoder's first matrix takes the place of the old encoder's.
+            predecessor_read=partial(_slides_last_used, f"features/{key}") if not at else None,
         )
-        for key in encoder_keys(study)
+        for at, key in enumerate(encoder_keys(study))
     ]
 
 
@@ -78,11 +80,14 @@ def read_slide_features(work: Work, step_name: str | None = None) -> SlideFeatur
     return work.workspace.remember(path, lambda: read_h5ad(path))
 
 
+def _slides_last_used(source: str, workspace: Workspace) -> dict[str, list[str]]:
+    return {source: [safe_key(slide_id) for slide_id in workspace.inputs.last_used.folders]}
+
+
 def _import(work: Work) -> None:
-    path, metadata = work.workspace.study.inputs.features, work.read_table("raw_slides")
-    assert path is not None
-    features = respell(read_features(path), metadata)
-    work.facts["notes"] = match(features.slide_ids, metadata).describe()
+    metadata = work.read_table("raw_slides")
+    features = respell(read_feature_files(work.workspace.study.inputs.features), metadata)
+    work.facts["notes"] = [*match(features.slide_ids, metadata).describe(), *features.notes]
     _write(work, replace(features, obs=features.obs.select("slide_id", "^(n_tiles|max_tiles)$")))
 
 
@@ -93,6 +98,8 @@ def _gather(source: str, work: Work) -> None:
     _write(
         work, stack_embeddings({slides[key].slide_id: read_embedding(path) for key, path in files.items()})
     )
+    if work.step.name == clock_features(work.workspace.study):
+        work.workspace.inputs.last_used.record(slides[key] for key in files)
 
 
 def _write(work: Work, features: SlideFeatures) -> None:

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING
 from histo_assets.encoders.settings import FINE_TUNED
 from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.errors import SlideError, SlideStatus
-from histo_assets.steps.encoders import FINE_TUNING_STEP, encoder_keys, named_spec, opened, tile_feature_step
+from histo_assets.steps.encoders import (
+    FINE_TUNING_STEP,
+    encoder_keys,
+    named_spec,
+    tile_feature_step,
+    with_encoders,
+)
 from histo_assets.steps.step import Scope, Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
@@ -138,14 +144,15 @@ def _tiles(work: Work) -> None:
     work.facts["n_tiles"] = len(tiles)
 
 
-def _features(*works: Work) -> None:
+def _features(*wanted: Work) -> None:
     from histo_assets.encoders.embedding import embed_tiles
     from histo_assets.slides.sampling import cap_facts, capped
     from histo_assets.slides.tiles import read_tiles
 
-    study = works[0].workspace.study
-    names = [encoder_keys(study)[work.step.name.removeprefix("features/")] for work in works]
-    encoders = [opened(works[0].workspace, name) for name in names]
+    study = wanted[0].workspace.study
+    works, encoders = with_encoders(wanted, encoder_keys(study))
+    if not works:
+        return
     cap = study.embedding.max_tiles, study.clock.seed
     tiles = capped(read_tiles(works[0].input("slide_tiles", ".h5")), *cap)
     outputs = [work.output(".h5") for work in works]

@@ -19,14 +19,13 @@ def source_step(
     path: Path | None,
     read: Callable[[Path], pl.DataFrame],
     schema: Mapping[str, Any],
-    settings: object = None,
 ) -> Step:
     return Step(
         name,
         "sources",
         description,
         build=lambda work: work.write_table(read(path) if path else pl.DataFrame(schema=schema)),
-        settings=lambda workspace, _: [workspace.file_digest(path), settings],
+        settings=lambda workspace, _: [workspace.file_digest(path), None],
         table=name,
         schema=schema,
     )
@@ -35,14 +34,19 @@ def source_step(
 def source_steps(study: Study) -> list[Step]:
     inputs = study.inputs
     return [
-        source_step(
+        Step(
             "raw_slides",
-            "The metadata table: a row for each slide.",
-            inputs.metadata,
-            lambda _: read_study_metadata(inputs),
-            METADATA_SCHEMA,
-            # Without these, the table must have ages of its own.
-            settings=bool(inputs.open_phenotypes or inputs.dbgap_phenotypes),
+            "sources",
+            "The metadata table: a row for each slide, with the columns of your own last.",
+            build=_slide_table,
+            # Without phenotypes, the table must have ages of its own.
+            settings=lambda workspace, _: [
+                workspace.file_digest(inputs.metadata),
+                bool(inputs.open_phenotypes or inputs.dbgap_phenotypes),
+            ],
+            version=2,
+            table="raw_slides",
+            schema=METADATA_SCHEMA,
         ),
         source_step(
             "raw_open_phenotypes",
@@ -83,6 +87,12 @@ def source_steps(study: Study) -> list[Step]:
             schema={"slide_id": pl.String, "reason": pl.String},
         ),
     ]
+
+
+def _slide_table(work: Work) -> None:
+    metadata = read_study_metadata(work.workspace.study.inputs)
+    work.write_table(metadata.rows.hstack(metadata.own.drop("slide_id")))
+    work.facts["notes"] = metadata.kept
 
 
 def _exclusions(work: Work) -> None:

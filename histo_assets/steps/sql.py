@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from functools import partial
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import polars as pl
 
 from histo_assets.errors import HistoError
+from histo_assets.steps.outdated import unused_place
 from histo_assets.steps.step import Step, Work
 from histo_assets.store.sql_models import SqlModel, sql_models
 
@@ -46,6 +48,8 @@ def warehouse_step(others: list[Step]) -> Step:
         # A table with no rows has no digest upstream, and must still come and go with its step.
         settings=lambda *_: {step.table: step.description for step in others if step.table},
         stem="",
+        known_files=lambda _: ["warehouse.duckdb"],
+        keeps_edits=_is_warehouse,
         kinds=frozenset({"duckdb"}),
     )
 
@@ -76,7 +80,24 @@ def _build_warehouse(work: Work) -> None:
 
     tables = _tables(work, work.step.all_deps)
     descriptions = {step.table: step.description for step in work.workspace.steps.values() if step.table}
-    warehouse.build(tables, descriptions, work.output(warehouse.FILE_NAME))
-    # A notebook that wrote to the old file has left this log, and DuckDB would refuse the new file beside it.
-    work.workspace.artifact(work.step).path(f"{warehouse.FILE_NAME}.wal").unlink(missing_ok=True)
+    work.workspace.check_outputs([work.step])
+    old, new = work.workspace.artifact(work.step).path(warehouse.FILE_NAME), work.output(warehouse.FILE_NAME)
+    warehouse.build(tables, descriptions, new)
+    if old.exists():
+        warehouse.carry_over(old, new)
+        if warehouse.is_open_for_writing(old):
+            # Whatever that notebook writes from now on goes to the old file, which must keep a name.
+            kept = unused_place(old.parent, old.name)
+            kept.hardlink_to(old)
+            work.facts["notes"] = [
+                f"The warehouse is open for writing. What is added there now goes to {kept}."
+            ]
+        # Its contents are carried over, and DuckDB would refuse the new file beside the old file's log.
+        warehouse.log_of(old).unlink(missing_ok=True)
     work.facts["tables"] = ", ".join(sorted(tables))
+
+
+def _is_warehouse(path: Path) -> bool:
+    from histo_assets.store.warehouse import is_warehouse
+
+    return is_warehouse(path)

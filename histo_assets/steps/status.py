@@ -1,6 +1,7 @@
 """Where a study stands."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -69,6 +70,27 @@ def failures(workspace: Workspace) -> list[Failure]:
         for name in workspace.steps
         for key, stamp in workspace.stamps(name, State.FAILED).items()
     ]
+
+
+def obstacles(workspace: Workspace, names: Collection[str]) -> list[str]:
+    """Why some of these steps were left undone, though nothing of their own failed."""
+    steps, lines = [step for step in workspace.steps.values() if step.name in names], []
+    folder = workspace.study.inputs.slides
+    if folder and any(step.scope is SLIDE for step in steps) and not workspace.inputs.slide_files:
+        lines.append(f"There is no slide in {folder}. Is it the right folder, and mounted?")
+    if kept := {
+        step.name: lapsed for step in steps if step.stem is not None and (lapsed := workspace.lapsed(step))
+    }:
+        causes = list(dict.fromkeys(name for lapsed in kept.values() for name in lapsed if name not in kept))
+        lines.append(
+            f"Kept as they were: {first_few(list(kept))}. They were made from {first_few(causes)}, "
+            "now missing, stale or failed in whole or in part. To do without that, see docs/reliability.md."
+        )
+    for step in steps:
+        keys = workspace.keys(step.scope) if step.is_scheduled else []
+        if keys and (awaited := workspace.awaited(step, keys[0])):
+            lines.append(f"{step.name} scored nothing: the study has no fresh {', '.join(awaited)}.")
+    return lines
 
 
 def failure_advice(workspace: Workspace) -> str:

@@ -1,13 +1,14 @@
 """A step: one asset, described without Dagster."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from histo_assets.errors import HistoError
 from histo_assets.store.names import safe_key
 from histo_assets.store.sql_models import Check
 
@@ -54,6 +55,12 @@ class Step:
     checks: tuple[Check, ...] = ()
     stem: str | None = None
     """Where the files go, relative to the study, if not under artifacts/."""
+    known_files: Callable[["Workspace"], Iterable[str]] = lambda _: ()
+    """With a stem: the suffixes that are known beforehand, so that a file in the way stops a run at once."""
+    keeps_edits: Callable[[Path], bool] | None = None
+    """For a build that carries over what users add to its file: whether a file is such a one."""
+    predecessor_read: Callable[["Workspace"], Mapping[str, list[str]]] | None = None
+    """By dep, the partitions that the result must not lose, if not those of the step's own last result."""
     batch_size: int = 50
     shared_pass: str | None = None
     """Steps with the same name here are built together, in one pass over their input."""
@@ -68,6 +75,10 @@ class Step:
     def all_deps(self) -> tuple[str, ...]:
         return self.deps + self.optional_deps
 
+    @property
+    def opens_a_slide(self) -> bool:
+        return self.reads_slide or self.is_scheduled
+
 
 @dataclass
 class Work:
@@ -79,6 +90,8 @@ class Work:
     drafts: dict[str, Path] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     parts: dict[str, str] | None = None
+    error: HistoError | None = None
+    """Set in a shared pass for a step that fails while the others go on."""
 
     def output(self, suffix: str) -> Path:
         """Where to write the artifact's file with this suffix. It moves into place if the build succeeds."""

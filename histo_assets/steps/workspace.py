@@ -1,6 +1,6 @@
 """A study as it stands at one moment: its inputs, its artifacts, and which of them are fresh."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from histo_assets.errors import HistoError, SlideStatus
 from histo_assets.steps.inputs import StudyInputs
-from histo_assets.steps.step import WHOLE, Scope, Step
+from histo_assets.steps.publishing import published, refuse_foreign_artifacts
+from histo_assets.steps.step import STUDY, WHOLE, Scope, Step
 from histo_assets.store.artifacts import Artifact, Stamp
 from histo_assets.store.digests import digest
 from histo_assets.study import Study
@@ -35,9 +37,10 @@ class Workspace:
         self.steps = {step.name: step for step in steps}
         self.root = study.folder / "artifacts"
         self.drafts_folder = self.root / ".drafts"
-        self.root.mkdir(mode=0o700, exist_ok=True)
-        self.drafts_folder.mkdir(exist_ok=True)
-        self.inputs = StudyInputs(study, self.root / ".digests")
+        refuse_foreign_artifacts(self.root)
+        self.inputs = StudyInputs(study, self.root)
+        self.unloadable: dict[str, HistoError] = {}
+        """By name, the models that have failed to load."""
         self._remembered: dict[Hashable, Any] = {}
         self._stamps: dict[str, dict[str, Stamp | None]] = {step.name: {} for step in steps}
         self._states: dict[str, dict[str, State]] = {step.name: {} for step in steps}
@@ -55,10 +58,19 @@ class Workspace:
 
     def artifact(self, step: Step, key: str = WHOLE) -> Artifact:
         usual = f"{self.root}/{step.name}/{key}" if key else f"{self.root}/{step.name}"
-        return Artifact(
-            f"{self.study.folder}/{step.stem}" if step.stem is not None else usual,
-            Path(f"{usual}.stamp.json"),
-        )
+        artifact = Artifact(usual, Path(f"{usual}.stamp.json"))
+        return artifact if step.stem is None else published(self.study, step, artifact)
+
+    def prepare(self) -> None:
+        """Before the first write. Only looking at a study writes nothing that matters."""
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        self.drafts_folder.mkdir(exist_ok=True)
+
+    def check_outputs(self, steps: Iterable[Step]) -> None:
+        """Raise if a file of the user's lies where one of these steps would write."""
+        for step in steps:
+            if (artifact := self.artifact(step)).published:
+                artifact.published.check(map(artifact.published_name, step.known_files(self)))
 
     def stamp(self, step: Step, key: str = WHOLE) -> Stamp | None:
         if key not in (stamps := self._stamps[step.name]):
@@ -99,8 +111,49 @@ class Workspace:
         return states[key]
 
     def awaited(self, step: Step, key: str) -> list[str]:
-        """The steps upstream that have nothing fresh to offer."""
-        return [name for name in step.deps if not self._offers(self.steps[name], step, key)]
+        """The steps upstream that have nothing fresh to offer, or less than the last result was made from."""
+        empty = [name for name in step.deps if not self._offers(self.steps[name], step, key)]
+        return list(dict.fromkeys(empty + self.lapsed(step)))
+
+    def lapsed(self, step: Step) -> list[str]:
+        """Absence is no answer: the deps whose partitions were in the last result, and are not fresh now."""
+        if step.scope is not STUDY:
+            return []
+        found = []
+        for name, used in self.last_read(step).items():
+            dep = self.steps[name]
+            keys = self.keys(dep.scope)
+            absent = (key for key in keys if self.state(dep, key) is not State.FRESH and key in used)
+            if not keys or any(not self._is_bad_slide(dep, key) for key in absent):
+                found.append(name)
+        return found
+
+    def last_read(self, step: Step) -> dict[str, set[str]]:
+        """By dep, the partitions that a whole-study step's last result was made from."""
+        artifact = self.artifact(step)
+        # A cohort's scores are in its history, whatever becomes of its slides.
+        deps = [self.steps[name] for name in step.all_deps if not self.steps[name].is_scheduled]
+        stamp = self.stamp(step) or artifact.last_stamp()
+        used: Mapping[str, Sequence[str]]
+        if artifact.published and not artifact.published.remains():
+            used = {}
+        elif step.predecessor_read:
+            used = step.predecessor_read(self)
+        elif stamp and stamp.sources is not None:
+            used = stamp.sources
+        elif stamp and stamp.has_had_result:
+            # Stamps of format 1 do not say, so whatever has had a result counts.
+            used = {
+                dep.name: [key for key in self.keys(dep.scope) if self._has_had_result(dep, key)]
+                for dep in deps
+            }
+        else:
+            # Published files have outlived `artifacts/`, and may hold anything.
+            used = {dep.name: self.keys(dep.scope) for dep in deps if artifact.published}
+        return {dep.name: set(used[dep.name]) for dep in deps if used.get(dep.name)}
+
+    def fresh_sources(self, step: Step) -> dict[str, list[str]] | None:
+        return {name: list(self.stamps(name)) for name in step.all_deps} if step.scope is STUDY else None
 
     def fingerprint(self, step: Step, key: str) -> str:
         upstream = []
@@ -138,6 +191,17 @@ class Workspace:
                 for later, is_one_to_one in ({step.name: True} | found[step.name]).items():
                     found[name][later] = found[name].get(later, True) and is_alike and is_one_to_one
         return found
+
+    def _has_had_result(self, step: Step, key: str) -> bool:
+        stamp = self.stamp(step, key) or self.artifact(step, key).last_stamp()
+        return bool(stamp and stamp.has_had_result)
+
+    def _is_bad_slide(self, step: Step, key: str) -> bool:
+        """Whether the slide itself is at fault, here or at an earlier stage. That is an answer."""
+        if (state := self.state(step, key)) is State.FAILED and (stamp := self.stamp(step, key)):
+            return stamp.facts.get("status") not in (None, SlideStatus.OUT_OF_MEMORY)
+        stages = (self.steps[name] for name in step.deps if self.steps[name].scope is step.scope)
+        return state is State.WAITING and any(self._is_bad_slide(stage, key) for stage in stages)
 
     def _share(self, step: Step, key: str, dep_name: str, stamp: Stamp) -> object:
         if dep_name in step.shares:

@@ -1,7 +1,6 @@
 """An artifact is some files and a stamp. Without the stamp the files do not count."""
 
 import json
-import shutil
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from filelock import FileLock
 
 from histo_assets.store.atomic import flush
 from histo_assets.store.formats import check_version, format_stamp
+from histo_assets.store.outputs import OutputSet
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,14 @@ class Stamp:
     """Set when the machine was at fault and not the inputs: the Unix time from which to try again."""
     tries: int = 0
     """How often in a row such a fault has stopped the build."""
+    sources: dict[str, list[str]] | None = None
+    """For a whole-study artifact, by step, the partitions that its last good result was made from."""
+    had_result: bool = False
+    """For a failure: whether a good result came before it."""
+
+    @property
+    def has_had_result(self) -> bool:
+        return self.had_result or not self.error
 
     @property
     def is_retry_due(self) -> bool:
@@ -40,6 +48,8 @@ class Artifact:
     stem: str
     """Each file is this path plus a suffix."""
     stamp_path: Path
+    published: OutputSet | None = None
+    """For files that lie among the user's own."""
 
     def path(self, suffix: str) -> Path:
         return Path(self.stem + suffix)
@@ -55,37 +65,52 @@ class Artifact:
             return None
         return stamp if whole else None
 
+    def last_stamp(self) -> Stamp | None:
+        """Whatever has become of its files."""
+        return _stored_stamp(self.stamp_path)
+
+    def unchanged_suffixes(self) -> list[str]:
+        """Of the files that have the size that a stamp gives."""
+        stamps = filter(None, map(_stored_stamp, (self.stamp_path, self._next_stamp)))
+        sizes = [(suffix, size) for stamp in stamps for suffix, size in stamp.sizes.items()]
+        return [
+            end for end, size in sizes if self.path(end).is_file() and self.path(end).stat().st_size == size
+        ]
+
     def commit(self, stamp: Stamp, drafts: dict[str, Path]) -> None:
         """Move drafts into place. A kill at any point leaves the old artifact, the new one or none.
 
+        A failure leaves published files as they are.
         Stamps are not flushed: one that a power cut damages counts as none, and costs only its artifact.
         """
         for draft in drafts.values():
             flush(draft)
         self.stamp_path.parent.mkdir(parents=True, exist_ok=True)
         with self._lock():
-            for suffix in self._listed() - drafts.keys():
-                self.path(suffix).unlink(missing_ok=True)
+            if self.published:
+                self.published.keep()
+            else:
+                for suffix in self._listed() - drafts.keys():
+                    self.path(suffix).unlink(missing_ok=True)
             # Written before the files move, so that the next commit knows of those that a kill leaves.
             self._next_stamp.write_text(json.dumps(format_stamp("stamp") | {"stamp": vars(stamp)}))
             self.stamp_path.unlink(missing_ok=True)
-            for suffix, draft in drafts.items():
-                self.path(suffix).parent.mkdir(parents=True, exist_ok=True)
-                draft.replace(self.path(suffix))
+            if not self.published:
+                for suffix, draft in drafts.items():
+                    self.path(suffix).parent.mkdir(parents=True, exist_ok=True)
+                    draft.replace(self.path(suffix))
+            elif not stamp.error:
+                self.published.replace({self.published_name(end): draft for end, draft in drafts.items()})
             self._next_stamp.replace(self.stamp_path)
 
-    def move_files(self, stem: str) -> list[Path]:
-        """Give the files another stem, which ends the artifact. Returns where they were."""
-        moved = []
-        with self._lock():
-            for suffix in sorted(self._listed()):
-                if (path := self.path(suffix)).exists():
-                    Path(stem + suffix).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.move(path, stem + suffix)
-                    moved.append(path)
-            for stamp_path in (self.stamp_path, self._next_stamp):
-                stamp_path.unlink(missing_ok=True)
-        return moved
+    def published_name(self, suffix: str) -> str:
+        assert self.published
+        return self.path(suffix).relative_to(self.published.folder).as_posix()
+
+    def forget(self) -> None:
+        """Ends the artifact, and leaves its files."""
+        for stamp_path in (self.stamp_path, self._next_stamp):
+            stamp_path.unlink(missing_ok=True)
 
     @property
     def _next_stamp(self) -> Path:

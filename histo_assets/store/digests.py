@@ -60,6 +60,7 @@ class DigestMemo:
         return content if signature in (None, recorded) else None
 
     def record(self, name: str, signature: str, content: str) -> None:
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
         write_text(self._memo(name), f"{signature} {content}")
 
     def age_seconds(self, name: str) -> float | None:

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import polars as pl
 
-from histo_assets.store.atomic import write_text
-
 _FORMULA_START = r"^([=+\-@\t\r])"
 
 
@@ -22,4 +20,5 @@ def to_csv(table: pl.DataFrame) -> str:
 
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:
-    write_text(path, to_csv(table))
+    """To a draft: `store.outputs` or an artifact's commit puts it in place."""
+    path.write_text(to_csv(table), encoding="utf-8")

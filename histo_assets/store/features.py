@@ -27,6 +27,8 @@ class SlideFeatures:
     names: list[str]
     recipe: Recipe | None = None
     """None for features that were made elsewhere."""
+    notes: tuple[str, ...] = ()
+    """What their files hold that was not taken as a feature."""
 
     @property
     def slide_ids(self) -> list[str]:

@@ -8,18 +8,20 @@ from histo_assets.errors import HistoError
 
 VERSIONS = {
     "study": 1,
-    "stamp": 1,
+    "stamp": 2,
     "mask": 1,
     "thumbnail": 1,
     "tiles": 1,
     "tile_features": 1,
     "slide_features": 1,
     "clock": 1,
-    "warehouse": 1,
+    "warehouse": 2,
     "scores": 1,
     "blood_model": 1,
     "encoder": 1,
     "checkpoint": 1,
+    "outputs": 1,
+    "slides_in_use": 1,
 }
 
 
@@ -28,9 +30,9 @@ def format_stamp(kind: str) -> dict[str, str | int]:
 
 
 def check_version(kind: str, version: object, path: Path) -> None:
-    if version != VERSIONS[kind]:
+    if version not in range(1, VERSIONS[kind] + 1):
         raise HistoError(
-            f"{path} is in {kind} format {version}, and this release reads format {VERSIONS[kind]}. "
+            f"{path} is in {kind} format {version}, and this release reads up to format {VERSIONS[kind]}. "
             "Upgrade Histo Assets."
         )
 

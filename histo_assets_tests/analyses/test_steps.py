@@ -111,7 +111,7 @@ def test_a_small_study_has_no_analyses_and_is_told_why(tmp_path):
 
 def test_gtex_calcified_arteries_and_atrophic_muscle_look_older(shared_data, tmp_path):
     features = shared_data / "features/hisnuc_nuclear_features.csv"
-    create_study(tmp_path, shared_data / "gtex/GTEx Portal.csv", None, features, [])
+    create_study(tmp_path, shared_data / "gtex/GTEx Portal.csv", None, [features], [])
     add_settings(tmp_path, {"clock": {"permutations": 0}})
     build_all(tmp_path, "pathology_effects")
     effects = open_workspace(tmp_path).read_table("pathology_effects")
@@ -141,7 +141,7 @@ def test_a_bare_table_with_odd_names_and_a_small_tissue(tmp_path):
     slides.select("slide_id", a=age + rng.normal(0, 9, 140), b=rng.normal(size=140)).write_csv(
         tmp_path / "f.csv"
     )
-    create_study(tmp_path / "study", tmp_path / "slides.csv", None, tmp_path / "f.csv", [])
+    create_study(tmp_path / "study", tmp_path / "slides.csv", None, [tmp_path / "f.csv"], [])
     build_all(tmp_path / "study")
     effects = table(tmp_path / "study", "pathology_effects")
     assert effects["category", "n"].rows() == [("50% (edema)", 120), ("^fibrosis$", 120)]

@@ -72,7 +72,7 @@ def write_site(folder):
         draw_slide(site.study, row["slide_id"], row["tissue"], row["apparent_age"], plan.rng(row["slide_id"]))
     plan.slides.select("slide_id", "donor_id", "tissue").write_csv(plan.inputs / "metadata.csv")
     phenotypes = [write_dbgap(plan.donors, plan.inputs, plan.rng("phenotypes"))]
-    create_study(site.study, plan.inputs / "metadata.csv", plan.inputs / "slides", None, phenotypes, ENCODER)
+    create_study(site.study, plan.inputs / "metadata.csv", plan.inputs / "slides", [], phenotypes, ENCODER)
     add_settings(site.study, {"tiling": {"widths": [224]}, "clock": {"permutations": 20}})
     plant(site.study)
     _cache_weights(folder / "site" / "hub")

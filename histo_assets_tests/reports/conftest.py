@@ -27,7 +27,7 @@ def write_study(folder):
     (inputs / "arrivals").mkdir()
     slides.write_csv(inputs / "metadata.csv")
     pl.DataFrame(values).with_columns(slides["slide_id"]).write_parquet(inputs / "features.parquet")
-    create_study(folder, inputs / "metadata.csv", None, inputs / "features.parquet", [])
+    create_study(folder, inputs / "metadata.csv", None, [inputs / "features.parquet"], [])
     settings = {
         "clock": {"permutations": 30},
         "analysis": {"min_slides": 50, "min_cases": 2, "outlier_sd": 1.5},

@@ -18,7 +18,7 @@ def test_imported_features_are_described_by_the_recipe_that_they_carry(tmp_path,
     made = with_recipe(made_up(n=30), pooling)
     write_h5ad(replace(made, obs=made.obs.select("slide_id")), tmp_path / "features.h5ad")
     made.obs.write_csv(tmp_path / "metadata.csv")
-    create_study(study := tmp_path / "study", tmp_path / "metadata.csv", None, tmp_path / "features.h5ad")
+    create_study(study := tmp_path / "study", tmp_path / "metadata.csv", None, [tmp_path / "features.h5ad"])
     build_all(study, "clock")
 
     text = methods_section(open_workspace(study)).blocks[0].text[0]

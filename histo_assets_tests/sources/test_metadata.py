@@ -44,7 +44,7 @@ def test_ages(write, cell, age, kind):
     [
         *((cell, "impossible age") for cell in ["-47", "647", "69-47", "inf"]),
         *((cell, "Excel turns") for cell in ["Oct-19", "19-Oct", "10/19/2024", "43739"]),
-        *((cell, "not an age") for cell in ["47 months", "47?"]),
+        *((cell, "not an age") for cell in ["47 summers", "47?"]),
         ("47", "conflicting age"),
     ],
 )

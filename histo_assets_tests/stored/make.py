@@ -88,7 +88,7 @@ def make_study(study):
     metadata = write_slides(inputs / "slides")
     metadata.write_csv(inputs / "metadata.csv")
     write_blood(inputs, metadata["donor_id"])
-    create_study(study, inputs / "metadata.csv", inputs / "slides", None, [], "resnet18")
+    create_study(study, inputs / "metadata.csv", inputs / "slides", [], [], "resnet18")
     settings = {
         "inputs": {"counts": "inputs/counts.csv", "sample_attributes": "inputs/samples.csv"},
         "tiling": {"widths": [224]},

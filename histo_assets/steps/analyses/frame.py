@@ -9,6 +9,7 @@ import polars as pl
 
 from histo_assets.analyses.association import with_q
 from histo_assets.analyses.gap_tables import large_tissues
+from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
 from histo_assets.errors import first_few
 from histo_assets.reports.effects import SIGNIFICANT_Q, draw_nothing
 from histo_assets.steps.slide_features import TISSUE, tissue_names
@@ -21,6 +22,7 @@ from histo_assets.study import Study
 GROUP = "analyses"
 GAPS = "analysed_gaps"
 _FIGURES_VERSION = 2
+_PHENOTYPES = ("organ", "sex", "hardy_scale", "cohort", "ischemic_minutes")
 
 Share = Callable[[Workspace, str], object]
 
@@ -121,6 +123,7 @@ def result_step(
         table=name,
         schema=schema,
         stem=f"results/analyses/{name}",
+        known_files=lambda _: [".parquet", ".csv", ".svg"],
     )
 
 
@@ -141,7 +144,9 @@ def plain(draw: Callable[[Path, pl.DataFrame], None]) -> Callable[[Work, Path, p
 
 
 def _choose_tissues(work: Work) -> None:
-    everything, minimum = work.read_table("slide_ages"), work.workspace.study.analysis.min_slides
+    # Without the user's own columns, whose names may be any.
+    everything = work.read_table("slide_ages").select(*AGE_GAPS_SCHEMA, *_PHENOTYPES)
+    minimum = work.workspace.study.analysis.min_slides
     gaps = large_tissues(everything, minimum)
     work.write_table(gaps)
     names = tissue_names(work.workspace)

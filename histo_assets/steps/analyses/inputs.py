@@ -14,7 +14,7 @@ from histo_assets.steps.sources import source_step
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import Workspace
 from histo_assets.store.atomic import write_text
-from histo_assets.study import Study
+from histo_assets.study import STUDY_FILE, Study
 
 _SURVEY_FILE = ".metadata_survey.json"
 
@@ -82,8 +82,9 @@ def _survey(study: Study) -> _Survey:
         metadata["ischemic_minutes"].count() > 0,
         metadata["tissue"].unique_counts().to_list(),
     )
-    with suppress(OSError):
-        write_text(memo, json.dumps([version, survey]))
+    if (study.folder / STUDY_FILE).exists():
+        with suppress(OSError):
+            write_text(memo, json.dumps([version, survey]))
     return survey
 
 

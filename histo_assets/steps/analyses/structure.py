@@ -93,6 +93,7 @@ def map_step(study: Study) -> Step:
         table="slide_map",
         schema=_MAP_SCHEMA,
         stem="results/analyses/slide_map",
+        known_files=lambda _: [".parquet", ".correlations.csv", ".svg", ".h5ad"],
     )
 
 

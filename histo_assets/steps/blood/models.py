@@ -111,6 +111,7 @@ def model_steps(study: Study) -> list[Step]:
             deps=("blood_targets",),
             optional_deps=("blood_model", "blood_gaps", "blood_genes"),
             stem="results/blood/",
+            known_files=lambda _: ["metrics.csv", "gaps.csv", "performance.svg", "top_genes.svg"],
         ),
     ]
 

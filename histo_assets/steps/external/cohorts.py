@@ -1,6 +1,8 @@
 """A cohort as it stands: the files in its folder, its table, and its clocks."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +12,8 @@ import polars as pl
 from histo_assets.clocks.clock import Clock, load_clock
 from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX, CohortSettings
 from histo_assets.clocks.scoring import check_covariates, require_linear, slide_recipe, with_donors_values
-from histo_assets.errors import HistoError, first_few
-from histo_assets.sources.metadata import METADATA_SCHEMA, read_metadata
+from histo_assets.errors import HistoError, SlideError, SlideStatus, first_few
+from histo_assets.sources.metadata import METADATA_SCHEMA, load_metadata
 from histo_assets.sources.slide_files import SlideFile, slides_for
 from histo_assets.steps.external.pooled import POOLED_CLOCK, is_pooled, pools
 from histo_assets.steps.slide_features import tissue_names
@@ -19,6 +21,8 @@ from histo_assets.steps.step import Scope
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
+
+_STALLED_AFTER_S = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Contents:
     """By partition key."""
     fault: str | None = None
     """An unmounted folder or a bad table fails this cohort's steps, and not the whole study."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,13 @@ class Cohort:
 
     def contents(self, workspace: Workspace) -> Contents:
         return workspace.remember(("cohort", self.slug), self._read)
+
+    def waiting(self, workspace: Workspace) -> list[str]:
+        """The ids of the slides that are still being copied."""
+        settled = set(workspace.keys(self.scope))
+        return [
+            own.file.slide_id for key, own in self.contents(workspace).arrivals.items() if key not in settled
+        ]
 
     @cached_property
     def clock_names(self) -> dict[str, str]:
@@ -102,13 +114,28 @@ class Cohort:
 
     def _settled(self, workspace: Workspace) -> list[str]:
         arrivals = self.contents(workspace).arrivals
-        return [key for key, slide in arrivals.items() if slide.quiet_seconds >= self.settings.settle_seconds]
+        return [key for key, arrival in arrivals.items() if not self._is_arriving(workspace, key, arrival)]
+
+    def _is_arriving(self, workspace: Workspace, key: str, arrival: Arrival) -> bool:
+        """A copy can pause. After a day it is let through, so that it fails in sight."""
+        if arrival.quiet_seconds < self.settings.settle_seconds:
+            return True
+        if arrival.quiet_seconds >= _STALLED_AFTER_S:
+            return False
+        # Only a file that has changed since it was last scored needs opening.
+        artifact = workspace.artifact(workspace.steps[self.scoring_step], key)
+        with suppress(FileNotFoundError):
+            is_later = time.time() - artifact.stamp_path.stat().st_mtime < arrival.quiet_seconds
+            if is_later and (stamp := artifact.last_stamp()) and not stamp.error:
+                return False
+        return _ends_too_soon(arrival.file)
 
     def _read(self) -> Contents:
-        settings, metadata = self.settings, pl.DataFrame(schema=METADATA_SCHEMA)
+        settings, metadata, notes = self.settings, pl.DataFrame(schema=METADATA_SCHEMA), []
         try:
             if settings.metadata:
-                metadata = with_donors_values(read_metadata(settings.metadata, required=()))
+                table = load_metadata(settings.metadata, required=())
+                metadata, notes = with_donors_values(table.rows), table.unused
             files = slides_for(metadata, settings.metadata or settings.slides, settings.slides)
             found = {safe_key(file.slide_id): self._arrival(file) for file in files}
         except (HistoError, OSError) as error:
@@ -116,7 +143,9 @@ class Cohort:
         ids = pl.DataFrame({"slide_id": [file.slide_id for file in files]}, {"slide_id": pl.String})
         filled = metadata.join(ids, on="slide_id", how="full", coalesce=True)
         filled = filled.with_columns(pl.col("tissue").fill_null(pl.lit(settings.tissue, pl.String)))
-        return Contents(metadata, filled, {key: arrival for key, arrival in found.items() if arrival})
+        return Contents(
+            metadata, filled, {key: arrival for key, arrival in found.items() if arrival}, notes=notes
+        )
 
     def _arrival(self, file: SlideFile) -> Arrival | None:
         try:
@@ -129,6 +158,24 @@ class Cohort:
         own = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
         signature = sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
         return Arrival(own, signature, quiet_seconds)
+
+
+def _ends_too_soon(file: SlideFile) -> bool:
+    from histo_assets.slides.opening import open_slide
+
+    try:
+        open_slide(file.path, file.mpp).close()
+    except SlideError as error:
+        return error.status is SlideStatus.TRUNCATED
+    return False
+
+
+def waiting_words(workspace: Workspace, cohorts: Sequence[Cohort]) -> list[str]:
+    return [
+        f"Cohort {cohort.name}: waiting, as still being copied: {len(slides):,} ({first_few(slides)})."
+        for cohort in cohorts
+        if (slides := cohort.waiting(workspace))
+    ]
 
 
 def study_cohorts(study: Study) -> list[Cohort]:

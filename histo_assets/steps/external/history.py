@@ -36,6 +36,10 @@ def record_files(workspace: Workspace, cohort: Cohort) -> list[Path]:
     return sorted(_folder(workspace, cohort).glob("[!.]*.parquet"))
 
 
+def is_recorded(workspace: Workspace, cohort: Cohort, score_id: str) -> bool:
+    return (_folder(workspace, cohort) / f"{score_id}.parquet").exists()
+
+
 def record(workspace: Workspace, cohort: Cohort, score: pl.DataFrame) -> None:
     """One row, written once: its `score_id` follows from the slide's contents, the clock and the sampling."""
     path = _folder(workspace, cohort) / f"{score['score_id'][0]}.parquet"

@@ -73,6 +73,7 @@ def pooled_steps(study: Study) -> list[Step]:
             build=_export,
             deps=(POOLED_CLOCK,),
             stem="results/pooled/",
+            known_files=lambda _: ["metrics.csv"],
         ),
     ]
 

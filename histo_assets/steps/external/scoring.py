@@ -10,21 +10,18 @@ from histo_assets.api.scoring import metadata_row
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX
 from histo_assets.clocks.scoring import slide_recipe
-from histo_assets.errors import HistoError, SlideError, SlideStatus
-from histo_assets.steps.encoders import named_spec
-from histo_assets.steps.external.cohorts import Arrival, Cohort
-from histo_assets.steps.external.history import record
+from histo_assets.errors import DiskFullError, HistoError, PassingError, SlideError, SlideStatus
+from histo_assets.steps.encoders import loaded_once, named_spec
+from histo_assets.steps.external.cohorts import Cohort
+from histo_assets.steps.external.history import is_recorded, record
 from histo_assets.steps.external.pooled import POOLED_CLOCK, is_pooled
 from histo_assets.steps.step import Step, Work
 from histo_assets.steps.workspace import State, Workspace
 from histo_assets.store.digests import digest
 from histo_assets.store.names import tissue_slugs
-from histo_assets.study import Study
 
 if TYPE_CHECKING:
-    from histo_assets.api.tile_scoring import TiledSlide
-
-_STALLED_AFTER_S = 24 * 3600
+    from histo_assets.encoders.runtime import Encoder
 
 
 def scoring_step(cohort: Cohort) -> Step:
@@ -49,26 +46,13 @@ def scoring_step(cohort: Cohort) -> Step:
 
 def due_slides(workspace: Workspace, cohort: Cohort) -> list[str]:
     """New or changed slides that have arrived whole. A bad slide is not tried again until it changes."""
-    step, arrivals = workspace.steps[cohort.scoring_step], cohort.contents(workspace).arrivals
+    step = workspace.steps[cohort.scoring_step]
     at_fault = {key for key, s in workspace.stamps(step.name, State.FAILED).items() if "status" in s.facts}
     return [
         key
         for key in workspace.keys(step.scope)
-        if workspace.state(step, key) not in (State.FRESH, State.WAITING)
-        and key not in at_fault
-        and not _is_half_copied(arrivals[key])
+        if workspace.state(step, key) not in (State.FRESH, State.WAITING) and key not in at_fault
     ]
-
-
-def _is_half_copied(arrival: Arrival) -> bool:
-    """A copy can pause. After a day it is let through, so that it fails in sight."""
-    from histo_assets.slides.opening import open_slide
-
-    try:
-        open_slide(arrival.file.path, arrival.file.mpp).close()
-    except SlideError as error:
-        return error.status is SlideStatus.TRUNCATED and arrival.quiet_seconds < _STALLED_AFTER_S
-    return False
 
 
 def _settings(cohort: Cohort, workspace: Workspace, key: str) -> object:
@@ -104,29 +88,40 @@ def _score(cohort: Cohort, work: Work) -> None:
         raise HistoError(contents.fault)
     if work.key not in contents.arrivals:
         raise SlideError(SlideStatus.MISSING_FILE, "the cohort no longer has this slide")
+    if work.key not in workspace.keys(cohort.scope):
+        raise PassingError("this slide is still being copied, and waits")
     file, slugs = contents.arrivals[work.key].file, tissue_slugs(clocks)
     row = metadata_row(file.slide_id, contents.metadata)
     by_recipe: dict[str, dict[str, Clock]] = {}
     for name, clock in clocks.items():
         by_recipe.setdefault(digest(slide_recipe(clock).model_dump()), {})[name] = clock
 
-    scores = []
+    scores, unloadable = [], _unloadable(workspace, by_recipe)
     with open_slide(file.path, file.mpp) as slide:
         for recipe_id, group in by_recipe.items():
             recipe, sampling = slide_recipe(next(iter(group.values()))), _sampling(cohort, workspace)
             sample = sampling and [sampling, [clock.version for clock in group.values()]]
             content = " ".join(str(workspace.file_digest(own)) for own in (file.path, *file.companions()))
             tiles_id = digest([content, file.mpp, recipe_id, sample])
-            tiled = TiledSlide(slide, row, recipe, work.output(suffix := f".{tiles_id[:12]}.h5"))
-            if (earlier := workspace.artifact(work.step, work.key).path(suffix)).exists():
+            ids = {
+                name: digest([file.slide_id, tiles_id, name, clock.version, _covariates(row, clock)])
+                for name, clock in group.items()
+            }
+            earlier = workspace.artifact(work.step, work.key).path(suffix := f".{tiles_id[:12]}.h5")
+            if unloadable and all(is_recorded(workspace, cohort, score_id) for score_id in ids.values()):
+                continue
+            if recipe_id in unloadable and not earlier.exists():
+                continue
+            tiled = TiledSlide(slide, row, recipe, work.output(suffix))
+            if earlier.exists():
                 # A refitted clock costs no embedding.
                 shutil.copyfile(earlier, tiled.tile_file)
             else:
-                _embed(tiled, list(group.values()), cohort.settings.tolerance, workspace.study)
+                encoder, seed = _encoder(workspace, recipe_id, group), workspace.study.clock.seed
+                tiled.embed(encoder, list(group.values()), cohort.settings.tolerance, seed)
             for name, clock in group.items():
-                covariates = [row[covariate][0] for covariate in clock.card.covariate_levels]
                 score = tiled.score(clock).with_columns(
-                    score_id=pl.lit(digest([file.slide_id, tiles_id, name, clock.version, covariates])),
+                    score_id=pl.lit(ids[name]),
                     clock=pl.lit(name),
                     training_tissues=pl.lit(clock.card.training_tissues),
                     encoder=pl.lit(recipe.encoder.name),
@@ -140,6 +135,8 @@ def _score(cohort: Cohort, work: Work) -> None:
                     )
     for score in scores:
         record(workspace, cohort, score)
+    if unloadable and len(scores) < len(clocks):
+        raise next(iter(unloadable.values())).with_traceback(None)
     work.write_table(pl.concat(scores).select("score_id"))
     work.facts |= {
         "n_tiles": scores[0]["n_tiles"][0],
@@ -147,10 +144,28 @@ def _score(cohort: Cohort, work: Work) -> None:
     }
 
 
-def _embed(tiled: "TiledSlide", clocks: list[Clock], tolerance: float | None, study: Study) -> None:
+def _covariates(row: pl.DataFrame, clock: Clock) -> list:
+    return [row[covariate][0] for covariate in clock.card.covariate_levels]
+
+
+def _unloadable(workspace: Workspace, by_recipe: dict[str, dict[str, Clock]]) -> dict[str, HistoError]:
+    """Among several encoders, one that will not load must not keep the others' scores back."""
+    errors = {}
+    for recipe_id, group in by_recipe.items() if len(by_recipe) > 1 else ():
+        try:
+            _encoder(workspace, recipe_id, group)
+        except DiskFullError:
+            raise
+        except HistoError as error:
+            errors[recipe_id] = error
+    return errors
+
+
+def _encoder(workspace: Workspace, recipe_id: str, group: dict[str, Clock]) -> "Encoder":
     from histo_assets.api.tile_scoring import encoder_for
 
-    encoder = encoder_for(
-        clocks[0], study.embedding.device, study.embedding.precision, partial(named_spec, study)
+    clock, embedding = next(iter(group.values())), workspace.study.embedding
+    find = partial(named_spec, workspace.study)
+    return loaded_once(
+        workspace, recipe_id, lambda: encoder_for(clock, embedding.device, embedding.precision, find)
     )
-    tiled.embed(encoder, clocks, tolerance, study.clock.seed)

@@ -47,6 +47,7 @@ def summary_steps(cohorts: list[Cohort]) -> list[Step]:
             optional_deps=(cohort.scoring_step,),
             settings=partial(_settings, cohort),
             stem=f"{cohort.folder}/",
+            known_files=lambda _: [f"{name}.csv" for name in _TABLES],
         )
         for cohort in cohorts
     ]
@@ -80,16 +81,21 @@ def _settings(cohort: Cohort, workspace: Workspace, _key: str) -> object:
 
 def _unscored(cohort: Cohort, workspace: Workspace) -> list[str]:
     step = workspace.steps[cohort.scoring_step]
+    settled = set(workspace.keys(step.scope))
     return [
         arrival.file.slide_id
         for key, arrival in cohort.contents(workspace).arrivals.items()
-        if workspace.state(step, key) not in (State.FRESH, State.FAILED)
+        if key not in settled or workspace.state(step, key) not in (State.FRESH, State.FAILED)
     ]
 
 
 def _summarise(cohort: Cohort, work: Work) -> None:
     workspace, contents = work.workspace, cohort.contents(work.workspace)
-    history, notes = _with_metadata(cohort, workspace), [contents.fault] if contents.fault else []
+    if contents.fault:
+        raise HistoError(f"Cohort {cohort.name}: {contents.fault}")
+    history, notes = _with_metadata(cohort, workspace), list(contents.notes)
+    if not contents.arrivals:
+        notes.append(f"there is no slide in {cohort.settings.slides}")
     latest, rows, drawable = [], [], {}
     for (clock,), scores in history.filter("is_latest").group_by("clock", maintain_order=True):
         if cohort.settings.recalibrate:
@@ -120,8 +126,10 @@ def _summarise(cohort: Cohort, work: Work) -> None:
     if drawable:
         draw_agreement(drawable, work.output("agreement.svg"))
     if unscored := _unscored(cohort, workspace):
-        notes.append(f"still being copied, or yet to be scored: {len(unscored):,} ({first_few(unscored)})")
-    if cohort.settings.metadata and not contents.fault:
+        notes.append(
+            f"waiting, as still being copied or yet to be scored: {len(unscored):,} ({first_few(unscored)})"
+        )
+    if cohort.settings.metadata:
         slide_ids = list(dict.fromkeys([*table["slide_id"], *unscored]))
         notes += match(slide_ids, contents.listed).describe()[1:]
     notes.append(f"{history['slide_id'].n_unique():,} slide(s) scored; see {cohort.folder}/scores.csv")
@@ -158,12 +166,17 @@ def _with_metadata(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
 def _failures(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
     """A row for each slide that is itself at fault."""
     arrivals = cohort.contents(workspace).arrivals
+    schema = dict.fromkeys(("slide_id", "status", "reason"), pl.String)
+    earlier = workspace.artifact(workspace.steps[cohort.table_step]).path("tables/scores.parquet")
+    if not arrivals and earlier.exists():
+        # An empty folder may be an unmounted one, so nothing leaves the table.
+        failed = pl.read_parquet(earlier, glob=False).filter(pl.col("predicted_age").is_null())
+        return failed.select(*schema, "is_latest")
     rows = [
         (arrivals[key].file.slide_id, status, str(stamp.error).removeprefix(f"{status}: "))
         for key, stamp in workspace.stamps(cohort.scoring_step, State.FAILED).items()
         if (status := stamp.facts.get("status"))
     ]
-    schema = dict.fromkeys(("slide_id", "status", "reason"), pl.String)
     return pl.DataFrame(rows, schema=schema, orient="row").with_columns(is_latest=True)
 
 

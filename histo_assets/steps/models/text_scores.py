@@ -7,7 +7,7 @@ import polars as pl
 from histo_assets.encoders.settings import TextSettings
 from histo_assets.encoders.terms import DEFAULT_TERMS, read_terms
 from histo_assets.errors import HistoError
-from histo_assets.steps.encoders import asset_keys, named_spec, opened
+from histo_assets.steps.encoders import asset_keys, named_spec, with_encoders
 from histo_assets.steps.slides import SLIDE, open_partition, with_slide
 from histo_assets.steps.step import Step, Work
 from histo_assets.study import Study
@@ -69,7 +69,7 @@ def text_score_steps(study: Study, settings: TextSettings) -> list[Step]:
     ]
 
 
-def _embed_slide(settings: TextSettings, *works: Work) -> None:
+def _embed_slide(settings: TextSettings, *wanted: Work) -> None:
     import numpy as np
 
     from histo_assets.encoders.text import mean_directions
@@ -77,11 +77,10 @@ def _embed_slide(settings: TextSettings, *works: Work) -> None:
     from histo_assets.slides.sampling import capped
     from histo_assets.slides.tiles import place_tiles
 
-    first, names = works[0], asset_keys(settings.models)
-    study = first.workspace.study
-    encoders = [
-        opened(first.workspace, names[work.step.name.removeprefix("text_features/")]) for work in works
-    ]
+    works, encoders = with_encoders(wanted, asset_keys(settings.models))
+    if not works:
+        return
+    first, study = works[0], works[0].workspace.study
     tiling = study.tiling.model_copy(update={"widths": (settings.tile_px,)})
     with open_partition(first) as slide:
         placed = place_tiles(slide, read_geojson(first.input("slide_mask", ".geojson")), tiling)

@@ -4,11 +4,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from histo_assets.errors import HistoError
-from histo_assets.reports.page import earlier_files, report_files, write_report
-from histo_assets.steps.building import build
+from histo_assets.reports.page import report_files, report_outputs, write_report
+from histo_assets.steps.building import build, kept_for
 from histo_assets.steps.report.composing import compose, is_synthetic
 from histo_assets.steps.report.methods import described_settings
 from histo_assets.steps.report.quality import unfinished
+from histo_assets.steps.status import stale_keys
 from histo_assets.steps.step import WHOLE, Step, Work
 from histo_assets.steps.workspace import Workspace
 
@@ -30,6 +31,7 @@ def report_step(others: list[Step]) -> Step:
             unfinished(workspace, _reported(workspace)).rows(),
         ],
         stem=f"results/{REPORT}",
+        known_files=lambda _: [".html"],
     )
 
 
@@ -39,14 +41,23 @@ def make_report(workspace: Workspace, page: Path | None = None, *, is_shareable:
     own = workspace.artifact(step).path(".html")
     page = page or (own.parent / "shareable" / own.name if is_shareable else own)
     if page.resolve().with_suffix(".html") != own.resolve():
-        earlier_files(page)
-        write_report(compose(workspace, _reported(workspace), is_shareable=is_shareable), page)
+        outputs = report_outputs(page, workspace.study.input_files(), is_shareable=is_shareable)
+        lapsed = workspace.lapsed(step) or [
+            s.name for s in _reported(workspace) if not s.is_scheduled and stale_keys(workspace, s)
+        ]
+        if lapsed and page.exists():
+            raise HistoError(f"{page} is {kept_for(lapsed)} A new --out gives a report of what is fresh.")
+        write_report(compose(workspace, _reported(workspace), is_shareable=is_shareable), page, outputs)
     elif is_shareable:
         raise HistoError(
             f"`histo run` keeps the report with donor-level values in {own}. Give another --out."
         )
-    elif error := build(workspace, [step], WHOLE, force=True)[0].stamp.error:
-        raise HistoError(f"The report failed: {error}")
+    elif lapsed := workspace.lapsed(step):
+        raise HistoError(f"{page} is {kept_for(lapsed)} A new --out gives a report of what is fresh.")
+    else:
+        workspace.check_outputs([step])
+        if error := build(workspace, [step], WHOLE, force=True)[0].stamp.error:
+            raise HistoError(f"The report failed: {error}")
     return page
 
 

@@ -20,7 +20,7 @@ def lung_study(tmp_path_factory):
         picture = paint_slide(TISSUES["Lung"], age, 900, rng)
         write_picture_as_svs(plan.inputs / "slides" / f"{slide_id}.svs", picture, MPP, downsamples=(4,))
     rows.select("slide_id", "donor_id", "tissue", "age").write_csv(plan.inputs / "metadata.csv")
-    create_study(plan.folder, plan.inputs / "metadata.csv", plan.inputs / "slides", None, [], "resnet18")
+    create_study(plan.folder, plan.inputs / "metadata.csv", plan.inputs / "slides", [], [], "resnet18")
     add_settings(plan.folder, {"tiling": {"widths": [224]}, "embedding": {"max_tiles": 8}})
     build_all(plan.folder, "results,age_gaps")
     return plan.folder
