@@ -31,9 +31,10 @@ lint: install
 
 # Three processes for two cores, since some tests mostly wait for a daemon. Idle library threads must sleep,
 # not spin. Files run in the order of their names, which starts the longest early.
+# ARGS=--random-order shuffles them.
 test: lint
 	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 3 --dist loadfile \
-		--no-loadscope-reorder
+		--no-loadscope-reorder $(ARGS)
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

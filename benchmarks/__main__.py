@@ -3,7 +3,7 @@
 import argparse
 import platform
 
-from benchmarks import clocks, embedding, fidelity, interfaces, memory, reading
+from benchmarks import clocks, embedding, fidelity, fit_memory, interfaces, memory, reading
 from benchmarks.measuring import WORK
 from histo_assets.environment import usable_cores
 
@@ -19,6 +19,7 @@ SECTIONS = {
         interfaces.dagster,
         interfaces.commands,
         memory.memory,
+        fit_memory.fit_memory,
         fidelity.fidelity,
     )
 }

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from typer.testing import CliRunner
 
+from histo_assets.cli.main import app
 from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.plan import plan_demo
 from histo_assets.steps.building import build
@@ -23,6 +25,17 @@ def histo(*arguments, check=True):
     assert "Traceback" not in result.stderr, result.stderr
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def histo_here(*arguments):
+    """Run a command in this process, which is quicker. Its errors are raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def contents(folder):
+    """The bytes of each file that is not hidden."""
+    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
+    return {str(name): path.read_bytes() for name, path in files.items() if "/." not in f"/{name}"}
 
 
 def build_all(folder, selection=None, check=True):

@@ -8,6 +8,7 @@ import polars as pl
 import xxhash
 
 from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.clocks.folds import DONOR_GROUP, donor_groups
 from histo_assets.clocks.leaks import without_leaks
 from histo_assets.errors import HistoError
 from histo_assets.sources.feature_sets import read_feature_files
@@ -125,4 +126,6 @@ def _write(work: Work, features: SlideFeatures) -> None:
 def _tissue_digest(features: SlideFeatures, rows: pl.DataFrame) -> str:
     values = features.take(rows["slide_id"].to_list()).values
     recipe = features.recipe and features.recipe.model_dump()
+    # Slides shared in another tissue change nothing here.
+    rows = rows.with_columns(donor_groups(rows).alias(DONOR_GROUP))
     return digest([rows.rows(), features.names, recipe, xxhash.xxh3_128_hexdigest(values.tobytes())])

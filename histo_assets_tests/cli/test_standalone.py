@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+import histo_assets as ha
 from histo_assets.clocks.clock import load_clock
 from histo_assets.slides.writing import write_picture_as_svs
+from histo_assets.sources.features import read_features
+from histo_assets.sources.metadata import FOR_FITTING, read_metadata
 from histo_assets_tests.slides.builders import pink
 from histo_assets_tests.support import histo
 
@@ -53,13 +56,14 @@ def test_embed_writes_the_good_slides_and_names_the_bad(slides, tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--widths", "abc"], "widths"),
-        (["--encoder", "resnet_18"], "resnet18"),
+        (["--out", "f.h5ad", "--widths", "abc"], "widths"),
+        (["--out", "f.h5ad", "--encoder", "resnet_18"], "resnet18"),
         (["--out", "x.csv"], ".h5ad"),
     ],
 )
-def test_a_bad_option_is_named(slides, tmp_path, options, words):
-    result = histo("embed", slides, "--out", tmp_path / "f.h5ad", *options, check=False)
+def test_a_bad_option_is_named(slides, tmp_path, monkeypatch, options, words):
+    monkeypatch.chdir(tmp_path)
+    result = histo("embed", slides, *options, check=False)
     assert result.returncode == 1
     assert words in result.stderr
 
@@ -83,3 +87,18 @@ def test_real_lung_embeddings_give_an_accurate_and_stable_clock(shared_data, tmp
     slide = shared_data / "slides" / "CMU-1-Small-Region.svs"
     refusal = histo("score", slide, "--clock", clock, "--out", tmp_path / "no.csv", check=False)
     assert "cannot score slides" in refusal.stderr
+
+
+def test_among_real_embeddings_a_strong_feature_passes_and_a_stray_age_is_refused(shared_data):
+    features = read_features(shared_data / "features" / "hipt_lung.parquet")
+    table = pl.DataFrame(features.values, schema=features.names).with_columns(features.obs["slide_id"])
+    rows = read_metadata(shared_data / "gtex" / "GTEx Portal.csv").select(FOR_FITTING)
+    rows = table.select("slide_id").join(rows, on="slide_id", maintain_order="left")
+    clock = (plain := ha.fit(table, rows, permutations=0)).clocks["Lung"]
+    assert not any("near-equal" in note for note in plain.notes)
+    noise = np.random.default_rng(0).normal(size=len(rows))
+    # The best that these embeddings give, and a marker as good as a methylation clock.
+    for strong in (ha.score(table, clock)["predicted_age"], rows["age"] + 4.5 * noise):
+        assert ha.fit(table.with_columns(y=strong), rows, permutations=0).metrics["mae_years"][0] < 6.56
+    with pytest.raises(ha.HistoError, match="'y' is the age itself, or nearly"):
+        ha.fit(table.with_columns(y=52 * (rows["age"] + 2.9 * noise)), rows, permutations=0)

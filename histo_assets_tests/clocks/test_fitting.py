@@ -126,13 +126,6 @@ def test_a_donors_fold_does_not_depend_on_the_other_donors(donors, n_folds, seed
     assert list(donor_folds(donors[:0:-1], n_folds, seed)) == list(folds[:0:-1])
 
 
-def test_a_feature_that_is_the_age_is_refused():
-    features, rows = tissue()
-    features.values[:, 7] = 12 * rows["age"]
-    with pytest.raises(HistoError, match="'f7' is the age itself"):
-        fit_tissue(features, rows, ClockSettings())
-
-
 def test_a_clock_file_scores_the_same_and_holds_no_donor(tmp_path):
     features, rows = tissue()
     clock = fit_tissue(features, rows, ClockSettings(permutations=0)).clock

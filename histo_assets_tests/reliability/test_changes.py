@@ -69,14 +69,13 @@ def test_results_that_are_switched_off_are_set_aside(undisturbed, finished):
     assert {path.parent.name for path in (study / "cohorts").rglob("*.*")} == {"history"}
 
 
-def test_results_that_a_failure_cuts_off_are_set_aside_until_it_is_mended(undisturbed, finished):
+def test_results_that_a_failure_cuts_off_are_kept(undisturbed, finished):
     study = finished.study
     table, before = markers.read_dbgap(study), fresh(study)
     markers.write_dbgap(study, markers.with_cell(table, LUNG_ONLY_DONOR, "AGE", "300"))
-    assert finished.start().wait().status == 1
-    left = results(study)
-    assert not [name for name in left if name.startswith("results/")]
-    assert (left["age_gaps"], left["clock_metrics"]) == ([], [])
+    run = finished.start().wait()
+    assert (run.status, "Kept as they were: results" in run.output) == (1, True), run.output
+    assert results(study) == results(undisturbed.study)
 
     markers.write_dbgap(study, table)
     finished.run()

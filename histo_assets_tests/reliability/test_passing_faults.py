@@ -1,5 +1,7 @@
 import errno
 import os
+import sys
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -8,12 +10,19 @@ import numpy as np
 import pytest
 
 from histo_assets.defs.factory import build_definitions
+from histo_assets.demo.study import add_settings
 from histo_assets.steps.building import build
 from histo_assets.steps.graph import open_workspace
+from histo_assets.steps.status import failures
 from histo_assets.steps.workspace import State
 from histo_assets_tests.defs.test_definitions import tick
-from histo_assets_tests.reliability.forked import Point, fail_with
-from histo_assets_tests.reliability.tiny import FEATURES, LUNG_SLIDE, results
+from histo_assets_tests.reliability.forked import Point, Run, fail_with, kill
+from histo_assets_tests.reliability.tiny import ENCODER, FEATURES, LUNG_SLIDE, fresh, results
+
+DIE_ON_OPENING = """
+import os, sys
+sys.addaudithook(lambda kind, at: kind == "open" and str(at[0]).endswith(%r) and os.kill(os.getpid(), 9))
+"""
 
 
 def failing(code):
@@ -35,7 +44,6 @@ def build_mask(study):
         ("os.pread", failing(errno.EIO), "Input/output error"),
         ("tifffile.TiffFile", failing(errno.ESTALE), "Stale file handle"),
         ("tifffile.TiffFile", failing(errno.EACCES), "Permission denied"),
-        ("tifffile.TiffFile", run_out_of_memory, "Out of memory"),
     ],
 )
 def test_the_machines_fault_is_not_the_slides(finished, monkeypatch, target, fault, words):
@@ -56,21 +64,60 @@ def test_a_truncated_slide_is_its_own_fault(finished):
     assert (stamp.facts["status"], stamp.retry_at) == ("truncated", None)
 
 
-def test_a_slide_that_ran_out_of_memory_is_tried_again_later(undisturbed, finished, monkeypatch):
+def n_runs_asked_for(study, monkeypatch, at):
+    defs = build_definitions(study)
+    with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance, monkeypatch.context() as patch:
+        patch.setattr("time.time", lambda: at)
+        return len(tick(defs, "process_slides", instance, study).run_requests)
+
+
+def test_the_machines_fault_is_tried_again_later(finished, monkeypatch):
     study = finished.study
     (study / "artifacts" / FEATURES / f"{LUNG_SLIDE}.h5").unlink()
-    run = finished.start(Point(f"build {FEATURES}", 30), run_out_of_memory).wait()
-    assert (run.status, "Out of memory" in run.output) == (1, True), run.output
-
-    defs, workspace = build_definitions(study), open_workspace(study)
+    assert finished.start(Point(f"build {FEATURES}", 30), failing(errno.EIO)).wait().status == 1
+    workspace = open_workspace(study)
     retry_at = workspace.stamp(workspace.steps[FEATURES], LUNG_SLIDE).retry_at
-    with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance:
-        for seconds, n_runs in ((-1, 0), (1, 1)):
-            with monkeypatch.context() as patch:
-                patch.setattr("time.time", lambda seconds=seconds: retry_at + seconds)
-                assert len(tick(defs, "process_slides", instance, study).run_requests) == n_runs
+    assert [n_runs_asked_for(study, monkeypatch, retry_at + seconds) for seconds in (-1, 1)] == [0, 1]
+
+
+def test_a_slide_that_runs_out_of_memory_fails_alone_and_once(undisturbed, finished, monkeypatch):
+    study = finished.study
+    for slide in ("DEMO-001-0226", LUNG_SLIDE):
+        (study / "artifacts" / FEATURES / f"{slide}.h5").unlink()
+    run = finished.start(Point(f"build {FEATURES}", 30, skip=1), run_out_of_memory).wait()
+    assert (run.status, "out_of_memory" in run.output) == (1, True), run.output
+    assert [failure.partition for failure in failures(open_workspace(study))] == [LUNG_SLIDE]
+    assert not n_runs_asked_for(study, monkeypatch, time.time() + 10**7)
     finished.run()
     assert results(study) == results(undisturbed.study)
+
+
+def test_a_slide_that_kills_its_process_fails_alone_in_the_next_run(finished):
+    study = finished.study
+    for slide in (LUNG_SLIDE, "DEMO-003-0226"):
+        (study / "artifacts" / "slide_mask" / f"{slide}.geojson").unlink()
+    assert finished.start(Point("build slide_mask", 5), kill).wait().status < 0
+
+    # Every Python that starts from here on dies as it opens that slide.
+    (hook := finished.logs / "hook").mkdir()
+    (hook / "sitecustomize.py").write_text(DIE_ON_OPENING % f"{LUNG_SLIDE}.svs")
+    environment = finished.environment | {"PYTHONPATH": os.pathsep.join([str(hook), *sys.path])}
+    run = Run(["run", study, "--select", "slide_mask"], environment, finished.logs / "last.log").wait()
+    assert (run.status, "out_of_memory" in run.output) == (1, True), run.output
+    assert [failure.partition for failure in failures(open_workspace(study))] == [LUNG_SLIDE]
+    assert ("slide_mask", "DEMO-003-0226") in fresh(study)
+
+
+def test_an_encoder_that_cannot_load_fails_alone(undisturbed, finished):
+    study = finished.study
+    (study / "artifacts" / FEATURES / f"{LUNG_SLIDE}.h5").unlink()
+    add_settings(study, {"embedding": {"encoders": [ENCODER, "no_such_net"]}})
+    run = finished.start().wait()
+    assert run.status == 1
+    assert {failure.asset for failure in failures(open_workspace(study))} == {"features/no_such_net"}
+    assert run.output.count("Failed") == 1, run.output
+    assert (FEATURES, LUNG_SLIDE) in fresh(study)
+    assert results(study)["results/metrics.csv"] == results(undisturbed.study)["results/metrics.csv"]
 
 
 def test_a_forced_rebuild_that_fails_leaves_the_good_result(finished):

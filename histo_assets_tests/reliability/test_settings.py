@@ -71,4 +71,5 @@ def _write_files(study):
         rows = [f"{metadata[0]},pathology_categories", *(f"{row},{category}" for row in metadata[1:])]
         (study / f"{name}.csv").write_text("\n".join(rows))
         (study / f"{name}-slides").mkdir()
-        (study / f"{name}-slides" / f"{name}.svs").hardlink_to(slide_path(study, LUNG_SLIDE))
+        for slide in (name, *(row.split(",")[0] for row in metadata[1:])):
+            (study / f"{name}-slides" / f"{slide}.svs").hardlink_to(slide_path(study, LUNG_SLIDE))

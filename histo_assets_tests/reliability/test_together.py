@@ -50,6 +50,6 @@ def test_open_files_block_no_run(finished, read_only):
         finished.run()
     assert not unsettled(study)
     new = results(study)
-    assert new.keys() == old.keys()
+    assert new.keys() - old.keys() == (set() if read_only else {"mine"})
     assert len(new["age_gaps"]) == len(old["age_gaps"])
     assert new["age_gaps"] != old["age_gaps"]

@@ -115,10 +115,10 @@ def test_the_command_writes_the_same_bytes_again(study):
     assert sections(page) == [*OPENING, "Analyses", "External cohorts", "Methods"]
 
 
-def test_stale_and_failed_results_are_named_and_not_shown(study):
+def test_stale_and_failed_results_are_named_and_not_shown(study, tmp_path):
     add_settings(study, {"clock": {"alpha": 2.5}})
     workspace = open_workspace(study)
-    assert workspace.state(workspace.steps["report"]) is State.STALE
+    assert workspace.state(workspace.steps["report"]) is State.WAITING
     first, second, _ = workspace.keys(workspace.steps["clock"].scope)
 
     def refuse(_work):
@@ -126,7 +126,7 @@ def test_stale_and_failed_results_are_named_and_not_shown(study):
 
     build(workspace, [workspace.steps["clock"]], first)
     build(workspace, [replace(workspace.steps["clock"], build=refuse)], second)
-    page = make_report(open_workspace(study))
+    page = make_report(open_workspace(study), tmp_path / "so far.html")
     assert table(page, "accuracy")["alpha"].to_list() == [2.5]
     assert {("clock", "failed"), ("clock", "stale"), ("pathology_effects", "waiting")} <= set(
         table(page, "unfinished").select("asset", "state").rows()

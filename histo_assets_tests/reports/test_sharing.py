@@ -54,7 +54,7 @@ def test_out_never_costs_a_users_file_or_passes_for_the_other_report(study, tmp_
         make_report(workspace, study / "results" / "report.html", is_shareable=True)
     files_folder(tmp_path / "mine.html").mkdir()
     (thesis := files_folder(tmp_path / "mine.html") / "thesis.csv").write_text("mine")
-    with pytest.raises(HistoError, match=r"thesis\.csv is not from a report"):
+    with pytest.raises(HistoError, match=r"thesis\.csv is not an earlier output"):
         make_report(workspace, tmp_path / "mine.html")
     assert thesis.read_text() == "mine"
     assert "must name a .html file" in histo("report", study, "--out", thesis, check=False).stderr

@@ -148,3 +148,11 @@ def test_the_command_keeps_good_files_and_names_each_failure(server, tmp_path):
     assert "phs000424" in result.stderr
     assert gzip.decompress(next(tmp_path.glob("*.gct.gz")).read_bytes()) == b"counts"
     assert "gene-sets" in histo("fetch", "--mirror", server.address).stdout
+
+
+def test_a_file_that_is_there_is_left_alone(server, tmp_path):
+    (own := tmp_path / "GTEx Portal.csv").write_text("my own notes")
+    assert (
+        "Already there" in histo("fetch", "slide-table", "--out", tmp_path, "--mirror", server.address).stdout
+    )
+    assert own.read_text() == "my own notes"

@@ -14,7 +14,7 @@ from histo_assets.sources.archs4 import read_archs4_counts
 from histo_assets.sources.counts import read_counts
 from histo_assets.steps.graph import open_workspace, switched_off
 from histo_assets.study import load_study
-from histo_assets_tests.support import build_all, feature_study, histo
+from histo_assets_tests.support import build_all, contents, feature_study, histo
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +80,12 @@ def test_a_change_in_one_tissue_refits_it_and_systemic_alone(copy):
 def test_counts_without_blood_are_a_note_and_no_failure(copy):
     path = copy / "inputs" / SAMPLES_FILE
     path.write_text(path.read_text().replace("Whole Blood", "Spleen"))
+    before = contents(copy / "results/blood")
     build_all(copy, "blood")
-    assert not list((copy / "results/blood").glob("models/*"))
+    assert contents(copy / "results/blood") == before
+    shutil.rmtree(copy / "results")
+    build_all(copy, "blood")
+    assert contents(copy / "results/blood").keys() == {"metrics.csv", "gaps.csv"}
     workspace = open_workspace(copy)
     assert "no Whole Blood" in workspace.stamp(workspace.steps["blood_expression"]).facts["notes"][0]
 
@@ -108,8 +112,10 @@ def test_one_sample_scores_alike_by_symbol_or_id(study, tmp_path):
         adjusted.append(pl.read_csv(out)["blood_gap"])
     assert adjusted[0].equals(adjusted[1])
     assert (adjusted[0] - expected).abs().max() > 0.01
-    with pytest.raises(HistoError, match="would be overwritten"):
-        run(study, "score", out, "--out", out)
+    for taken, fault in ((out, "is one of the inputs"), (tmp_path / "ages.csv", "is not an earlier output")):
+        with pytest.raises(HistoError, match=fault):
+            run(study, "score", out, "--out", taken)
+    assert not out.stat().st_mode & 0o077
 
 
 def test_an_empty_sample_fails_but_the_rest_are_written(study, tmp_path):
@@ -131,3 +137,7 @@ def test_a_users_own_table_gives_what_archs4_gives(study, tmp_path):
         assert run(study, "validate", *inputs, "--out", tmp_path / "out").exit_code == 0
         effects = pl.read_csv(tmp_path / "out/disease_effects.csv")
         np.testing.assert_allclose(effects["p"], table(study, "disease_effects")["p"], rtol=1e-3)
+
+    (tmp_path / "out" / "volcano.svg").write_text("<svg>my own</svg>")
+    with pytest.raises(HistoError, match=r"volcano\.svg has been changed"):
+        run(study, "validate", *own, "--out", tmp_path / "out")

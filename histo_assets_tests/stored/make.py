@@ -7,6 +7,7 @@ import json
 import shutil
 import tarfile
 import tempfile
+from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,7 +26,8 @@ from histo_assets.steps.graph import open_workspace
 from histo_assets.store import warehouse
 from histo_assets.store.digests import digest
 from histo_assets.store.sql_models import sql_models
-from histo_assets_tests.support import build_all
+from histo_assets_tests.stored.commands import COMMANDS
+from histo_assets_tests.support import build_all, histo
 
 ARCHIVES = Path(__file__).with_name("releases")
 CLOCK, FEATURES = "results/clocks/lung.clock", "artifacts/slide_features/resnet18.h5ad"
@@ -110,7 +112,11 @@ def archive(study, path):
     (study / ".metadata_survey.json").unlink(missing_ok=True)
     for stamp in study.rglob("*.stamp.json"):
         stamp.write_text(stamp.read_text().replace(f"{study}/", ""))
-    files = [file for file in study.rglob("*") if file.is_file() and not file.name.endswith(".lock")]
+    pack(study, study, path)
+
+
+def pack(study, folder, path):
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.name.endswith(".lock")]
     with tarfile.open(path, "w:xz", preset=9) as tar:
         # Like files side by side compress best.
         for file in sorted(files, key=lambda file: (file.suffix, file)):
@@ -127,4 +133,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         make_study(folder := Path(scratch).resolve() / "study")
         archive(folder, target)
+        with chdir(folder):
+            for command in COMMANDS:
+                histo(*command.split())
+        pack(folder, folder / "out", ARCHIVES.with_name("outputs") / target.name)
     print(f"Wrote {target}: {target.stat().st_size / 1000:.0f} kB")

@@ -1,7 +1,5 @@
 import os
 import shutil
-import signal
-import subprocess
 
 import dagster as dg
 import numpy as np
@@ -11,14 +9,16 @@ import pytest
 from histo_assets.defs.factory import build_definitions
 from histo_assets.defs.instance import dagster_home
 from histo_assets.demo.external import write_other_scanner_slide
+from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.study import add_settings
 from histo_assets.errors import HistoError
+from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets.steps.external.cohorts import study_cohorts
 from histo_assets.steps.external.scoring import due_slides
 from histo_assets.steps.graph import open_workspace
 from histo_assets.steps.status import failures, notes
-from histo_assets_tests.defs.serving import free_port, wait_for
-from histo_assets_tests.support import HISTO, build_all
+from histo_assets_tests.defs.serving import dagster_ui, wait_for
+from histo_assets_tests.support import build_all, contents
 
 STEP = "cohorts/st_mary_s/slide_scores"
 
@@ -36,6 +36,12 @@ def run(study, check=True):
     """The slides that were scored, and every score so far."""
     built = build_all(study, "external", check)
     return [key for name, key in built if name == STEP], open_workspace(study).read_table("cohort_scores")
+
+
+def run_job(study):
+    with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        job = build_definitions(study).resolve_job_def("score_cohorts")
+        return job.execute_in_process(instance=instance, raise_on_error=False)
 
 
 def test_only_new_slides_are_scored_and_earlier_scores_stay(study, slides, monkeypatch):
@@ -112,11 +118,23 @@ def test_a_lost_folder_or_unknown_clock_is_named_and_harms_nothing_else(study, s
     shutil.copy(slides[0], study / "incoming" / "a.svs")
     run(study)
     configure(study, slides="unmounted")
-    assert len(run(study)[1]) == 1
-    assert any("unmounted does not exist" in line for line in notes(open_workspace(study)))
+    before = contents(study / "cohorts")
+    assert (
+        "unmounted does not exist"
+        in run_job(study).get_step_failure_events()[0].step_failure_data.error.message
+    )
+    assert contents(study / "cohorts") == before
     configure(study, slides="incoming", clocks=["Lungs"])
     run(study, check=False)
     assert "no clock 'Lungs'. It has: Lung" in failures(open_workspace(study))[0].reason
+
+
+def test_the_job_names_a_half_copied_slide_as_waiting(study, slides):
+    shutil.copy(slides[0], study / "incoming" / "a.svs")
+    (study / "incoming" / "b.svs").write_bytes(slides[1].read_bytes()[:9000])
+    (output,) = (event for event in run_job(study).all_events if event.is_successful_output)
+    assert "still being copied: 1 (b)" in output.step_output_data.metadata["waiting"].value
+    assert pl.read_csv(study / "cohorts" / "st_mary_s" / "scores.csv")["slide_id"].to_list() == ["a"]
 
 
 @pytest.mark.parametrize("setting", [{"cron": "nightly"}, {"cron": "99 2 * * *"}, {"timezone": "Mars"}])
@@ -126,39 +144,36 @@ def test_a_bad_time_is_refused(study, setting):
         build_definitions(study)
 
 
-def slide_range(run):
-    return tuple(run.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
-
-
-def test_the_daemon_scores_a_new_slide_once_and_lets_a_half_copied_one_wait(study, slides, tmp_path):
+def test_the_schedule_alone_scores_a_large_delivery_and_then_a_replaced_slide_with_a_new_one(study, tmp_path):
     configure(study, cron="* * * * *")
     build_all(study)
-    scores, whole = study / "cohorts" / "st_mary_s" / "scores.csv", slides[1].read_bytes()
-    with (
-        dg.DagsterInstance.from_config(str(dagster_home(study))) as instance,
-        (tmp_path / "ui.log").open("w") as log,
-    ):
-        command = [HISTO, "ui", study, "--port", str(free_port())]
-        ui = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        try:
-            shutil.copy(slides[0], study / "incoming" / "a.svs")
-            (study / "incoming" / "b.svs").write_bytes(whole[: len(whole) // 2])
-            wait_for(lambda: scores.exists() and ",Lung,a," in scores.read_text(), "the first score", 400)
-        finally:
-            os.killpg(ui.pid, signal.SIGKILL)
-            ui.wait()
-        (run,) = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "score_st_mary_s"}))
-        assert run.is_success
-        assert slide_range(run) == ("a", "a")
+    incoming, names = study / "incoming", [f"s{number:03}" for number in range(100)]
 
-        # Later ticks are called directly, since each real one takes a minute.
-        definitions = build_definitions(study)
-        schedule = definitions.resolve_schedule_def("score_st_mary_s")
+    def deliver(name, age):
+        picture = paint_slide(TISSUES["Lung"], 20 + age / 3, 680, np.random.default_rng(age))
+        write_picture_as_svs(tmp_path / "whole.svs", picture, MPP, downsamples=())
+        return (tmp_path / "whole.svs").replace(incoming / f"{name}.svs")
 
-        def tick():
-            with dg.build_schedule_context(instance, resources=definitions.resources) as context:
-                return [slide_range(request) for request in schedule.evaluate_tick(context).run_requests]
+    def ages():
+        path = study / "cohorts" / "st_mary_s" / "scores.csv"
+        return dict(pl.read_csv(path).select("slide_id", "predicted_age").rows()) if path.exists() else {}
 
-        assert tick() == []
-        (study / "incoming" / "b.svs").write_bytes(whole)
-        assert tick() == [("b", "b")]
+    for age, name in enumerate(names):
+        deliver(name, age)
+    half = deliver("s050b", 50)
+    os.truncate(half, half.stat().st_size // 2)
+    with dagster_ui(study), dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        wait_for(lambda: len(ages()) == 100, "the first delivery", 600)
+        first = ages()
+        assert list(first) == names
+        assert None not in first.values()
+
+        # Far apart among the partitions, so that one tick needs several runs.
+        for name, age in (("s003", 90), ("s050b", 50), ("new", 20)):
+            deliver(name, age)
+        wait_for(lambda: len(ages()) == 102 and ages()["s003"] != first["s003"], "the second delivery", 600)
+        events = instance.fetch_materializations(dg.AssetKey.from_user_string(STEP), limit=1000).records
+        runs = [instance.get_run_by_id(run_id) for run_id in {event.run_id for event in events}]
+    assert ages() == first | {"s003": first["s090"], "s050b": first["s050"], "new": first["s020"]}
+    assert {run.tags.get("dagster/schedule_name") for run in runs} == {"score_st_mary_s"}
+    assert not any(run.is_failure for run in runs)
