@@ -1,6 +1,7 @@
 """The `histo` command."""
 
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
@@ -56,6 +57,7 @@ def _options(
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except (HistoError, OSError) as error:

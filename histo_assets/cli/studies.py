@@ -142,10 +142,12 @@ def status(
         typer.echo()
         print_lines(f"Failed: {f.asset} {f.partition}".strip() + f": {f.reason}" for f in failures)
         typer.echo(status.failure_advice(workspace))
-    print_lines(obstacles := status.obstacles(workspace, workspace.steps))
+    due = status.due_assets(workspace)
+    # Results that only wait for the next run are in no one's way.
+    print_lines(obstacles := [] if due and not failures else status.obstacles(workspace, workspace.steps))
     if show_all:
         print_lines(["", *switched_off(workspace.study)])
-    if due := status.due_assets(workspace):
+    if due:
         typer.echo(f"\nMissing or stale: {first_few(due, 3)}. Next: {command_for('run', study)}.")
     elif not obstacles:
         typer.echo("\nEverything else is up to date." if failures else "\nEverything is up to date.")

@@ -2,17 +2,20 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
 from histo_assets.sources.addresses import RemoteFile, is_address
 from histo_assets.sources.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
 MULTI_FILE_SUFFIXES = (".mrxs", ".vms", ".vmu")
+_PASSED_OVER = (".dcm", ".qptiff", ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2")
+"""Of other scanners' slides."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def find_slides(inputs: Sequence[Path], mpp: float | None = None) -> list[SlideF
     for given in inputs:
         if not given.suffix and not given.exists():
             raise HistoError(f"The slide folder {given} does not exist.")
-        if not (found := list(_search(given, set())) if given.is_dir() else [given]):
+        if not (found := _slides_in(given) if given.is_dir() else [given]):
             raise HistoError(f"No slide files were found in {given}. Is it the right folder, and mounted?")
         paths += found
     return _one_file_per_id([SlideFile(slide_id_of(path), path, mpp) for path in paths])
@@ -53,7 +56,7 @@ def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list
     """The files that the table's `path` column names, and every other slide in the folder, by id."""
     if folder and not folder.is_dir():
         raise HistoError(f"The slide folder {folder} does not exist, or is not a folder.")
-    in_folder = list(_search(folder.resolve(), set())) if folder else []
+    in_folder = _slides_in(folder.resolve()) if folder else []
     bases = [table.parent.resolve(), *([folder.resolve()] if folder else [])]
     named = _named_slides(metadata, table, bases, in_folder)
     if named:
@@ -96,6 +99,14 @@ def _named_slides(
     return list(slides.values())
 
 
+def _slides_in(folder: Path) -> list[Path]:
+    found = list(_search(folder, set()))
+    if others := [str(path.relative_to(folder)) for path in found if path.suffix.lower() in _PASSED_OVER]:
+        words = f"Left out of {folder}, as folders are not searched for their format: {first_few(others)}"
+        warnings.warn(words, stacklevel=1)
+    return [path for path in found if path.suffix.lower() not in _PASSED_OVER]
+
+
 def _search(folder: Path, visited: set[object]) -> Iterator[Path]:
     """Follows links, but enters no folder twice."""
     if (identity := _identity(folder)) in visited:
@@ -110,7 +121,7 @@ def _search(folder: Path, visited: set[object]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _search(folder / entry.name, visited)
-        elif entry.name.lower().endswith(SLIDE_SUFFIXES):
+        elif entry.name.lower().endswith(SLIDE_SUFFIXES + _PASSED_OVER):
             yield folder / entry.name
 
 

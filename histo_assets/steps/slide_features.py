@@ -126,6 +126,7 @@ def _write(work: Work, features: SlideFeatures) -> None:
 def _tissue_digest(features: SlideFeatures, rows: pl.DataFrame) -> str:
     values = features.take(rows["slide_id"].to_list()).values
     recipe = features.recipe and features.recipe.model_dump()
-    # Slides shared in another tissue change nothing here.
-    rows = rows.with_columns(donor_groups(rows).alias(DONOR_GROUP))
+    if donor_groups(rows).equals(rows["donor_id"]):
+        # Slides that are shared in another tissue change nothing here.
+        rows = rows.drop(DONOR_GROUP, strict=False)
     return digest([rows.rows(), features.names, recipe, xxhash.xxh3_128_hexdigest(values.tobytes())])

@@ -153,3 +153,9 @@ def test_a_link_is_not_written_through(files, fit_into, tmp_path):
 def test_an_option_that_takes_one_value_is_refused_twice(files, tmp_path):
     with pytest.raises(ha.HistoError, match="--metadata is given 2 times"):
         histo_here("fit", files[0], "--metadata", files[1], "--metadata", files[1], "--out", tmp_path / "out")
+
+
+def test_slides_of_a_format_that_is_not_searched_for_are_named(slide, tmp_path):
+    (tmp_path / "b.dcm").touch()
+    with pytest.warns(UserWarning, match=r"Left out .*: b\.dcm"):
+        assert ha.tile(tmp_path, tmp_path / "out")["slide_id"].to_list() == ["a"]
