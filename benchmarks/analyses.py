@@ -11,15 +11,17 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measuring import WORK
-from histo_assets.analyses import maps, signatures
-from histo_assets.analyses.across_tissues import outlying_donors
-from histo_assets.analyses.enrichment import enrichment
-from histo_assets.analyses.expression import Expression, gene_effects
-from histo_assets.analyses.gene_correlations import gene_correlations
-from histo_assets.analyses.telomere_controls import telomere_controls
-from histo_assets.analyses.variance import leave_each_out, principal_components
+from histo_assets.analyses.across_tissues.figures import draw_outliers
+from histo_assets.analyses.across_tissues.gaps import outlying_donors
+from histo_assets.analyses.expression import signatures
+from histo_assets.analyses.expression.enrichment import enrichment
+from histo_assets.analyses.expression.gene_correlations import gene_correlations
+from histo_assets.analyses.expression.genes import Expression, gene_effects
+from histo_assets.analyses.slide_map import maps
+from histo_assets.analyses.slide_map.figures import draw_slide_map
+from histo_assets.analyses.telomeres.controls import telomere_controls
+from histo_assets.analyses.variance.explained import leave_each_out, principal_components
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets.reports.structure import draw_outliers, draw_slide_map
 
 _N_SLIDES, _N_TISSUES, _N_DONORS, _N_FEATURES = 25_713, 40, 980, 3072
 _N_SAMPLES, _N_GENES, _N_FACTORS = 17_382, 56_200, 86

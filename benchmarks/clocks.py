@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measuring import Row, seconds
 from histo_assets.api.fitting import fit_clocks
-from histo_assets.clocks.ridge import ALPHAS
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.metadata import METADATA_SCHEMA
+from histo_assets.donors.exclusions import Exclusions
+from histo_assets.stats.ridge import ALPHAS
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.metadata import METADATA_SCHEMA
 
 _N_SLIDES, _N_TISSUES, _N_DONORS, _N_FEATURES = 25_713, 40, 980, 1536
 _TISSUES_FOR_REFERENCE = 2

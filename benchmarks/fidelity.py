@@ -15,15 +15,15 @@ from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import score_features
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.demo.painting import MPP, TISSUES, paint_slide
+from histo_assets.donors.exclusions import Exclusions
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.recipe import Precision, Tiling
+from histo_assets.slides.files import find_slides
 from histo_assets.slides.plane import resize
 from histo_assets.slides.writing import write_czi, write_picture_as_svs
-from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.metadata import METADATA_SCHEMA
-from histo_assets.sources.slide_files import find_slides
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.metadata import METADATA_SCHEMA
 
 _N_SLIDES, _N_RESCANNED, _SIDE_PX = 30, 6, 900
 _WRITERS: dict[str, Callable[[Path, np.ndarray, float], None]] = {

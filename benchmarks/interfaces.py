@@ -18,9 +18,9 @@ from histo_assets.demo.study import add_settings
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.recipe import Tiling
-from histo_assets.sources.slide_files import find_slides
-from histo_assets.steps.creation import create_study
+from histo_assets.slides.files import find_slides
 from histo_assets.store.features import write_h5ad
+from histo_assets.studies.creation import create_study
 
 
 def histo(*arguments: object) -> float:

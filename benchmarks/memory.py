@@ -14,7 +14,7 @@ from benchmarks.worker import peak_memory_gb
 from histo_assets.api.slides import embed_slides
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.recipe import EncoderCard, Tiling
-from histo_assets.sources.slide_files import find_slides
+from histo_assets.slides.files import find_slides
 
 _N_FEATURES = 1024
 

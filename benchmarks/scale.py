@@ -25,9 +25,9 @@ from histo_assets.defs.running import run_study
 from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.study import add_settings
 from histo_assets.slides.writing import write_picture_as_svs
-from histo_assets.sources.metadata import read_metadata
-from histo_assets.steps import batches
-from histo_assets.steps.creation import create_study
+from histo_assets.studies import batches
+from histo_assets.studies.creation import create_study
+from histo_assets.tables.metadata import read_metadata
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
 
 _ENCODER = 'name = "tiny"\nsource = "resnet18.a1_in1k"\ninput_px = 32\n'

@@ -26,11 +26,11 @@ class HistoError(Exception):
     """Shown to the user without a traceback. The message never holds a protected value."""
 
 
-class PassingError(HistoError):
+class TemporaryError(HistoError):
     """The machine is at fault and not the inputs, so the same work may succeed later."""
 
 
-class DiskFullError(PassingError):
+class DiskFullError(TemporaryError):
     def __init__(self, place: object = None) -> None:
         super().__init__(place)
 
@@ -81,14 +81,14 @@ def machine_fault(error: BaseException) -> str | None:
 
 def as_slide_fault(error: BaseException) -> SlideError | None:
     """For an error in the work on one slide: the slide's fault, if that is what it is."""
-    if machine_fault(error) == _NO_MEMORY and not isinstance(error, PassingError):
+    if machine_fault(error) == _NO_MEMORY and not isinstance(error, TemporaryError):
         return SlideError(SlideStatus.OUT_OF_MEMORY, "it needs more memory than there is")
     return error if isinstance(error, SlideError) else None
 
 
-def is_passing(error: BaseException) -> bool:
+def is_temporary(error: BaseException) -> bool:
     """Looks at what led to the error too: a reader calls a slide corrupt when the disk failed under it."""
-    kinds = (PassingError, ConnectionError, TimeoutError)
+    kinds = (TemporaryError, ConnectionError, TimeoutError)
     return any(isinstance(own, kinds) for own in _chain(error)) or machine_fault(error) is not None
 
 
@@ -105,7 +105,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise PassingError(
+        raise TemporaryError(
             f"This needs {error.name}. In the Histo Assets checkout, run: pip install '.[{extra}]'"
         ) from error
 

@@ -5,19 +5,23 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from histo_assets.analyses.blood.settings import BloodSettings
 from histo_assets.analyses.settings import AnalysisSettings
-from histo_assets.clocks.cohort_settings import CohortSettings, ValidationSettings
+from histo_assets.blood.settings import BloodSettings
+from histo_assets.clock_validation.settings import ValidationSettings
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.cluster_settings import KubernetesSettings
-from histo_assets.encoders.settings import Embedding, ModelSettings
+from histo_assets.donors.exclusions import Exclusions
+from histo_assets.encoders.settings import Embedding
 from histo_assets.errors import HistoError
+from histo_assets.external_cohorts.settings import CohortSettings
+from histo_assets.fine_tuning.settings import FineTuning
+from histo_assets.graph_networks.settings import GraphSettings
 from histo_assets.recipe import Tiling
 from histo_assets.settings import Settings, StudyPath
-from histo_assets.sources.addresses import Address
-from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.scratch import ScratchSettings
+from histo_assets.slides.addresses import Address
+from histo_assets.slides.scratch import ScratchSettings
 from histo_assets.store.formats import read_toml
+from histo_assets.text_scores.settings import TextSettings
 
 STUDY_FILE = "study.toml"
 
@@ -48,6 +52,14 @@ class Inputs(Settings):
         return self
 
 
+class ModelSettings(Settings):
+    """Each part is off until study.toml has its table."""
+
+    fine_tune: FineTuning | None = None
+    graph: GraphSettings | None = None
+    text: TextSettings | None = None
+
+
 class Study(Settings):
     folder: Path
     inputs: Inputs
@@ -62,6 +74,16 @@ class Study(Settings):
     analysis: AnalysisSettings = AnalysisSettings()
     blood: BloodSettings = BloodSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
+
+    @model_validator(mode="after")
+    def _models_have_slides(self) -> Self:
+        if self.inputs.features and (asked := [f"[models.{part}]" for part, on in self.models if on]):
+            raise ValueError(f"this study has features and no slides, so it cannot run {', '.join(asked)}")
+        return self
+
+    @property
+    def artifacts(self) -> Path:
+        return self.folder / "artifacts"
 
     def input_files(self) -> list[Path]:
         tables = [cohort.metadata for cohort in self.cohorts.values()]

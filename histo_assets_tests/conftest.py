@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from histo_assets_tests.support import histo
 
+pytest_plugins = ["histo_assets_tests.encoders.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -57,3 +59,14 @@ def finished_demo(made_once):
 @pytest.fixture
 def demo_copy(finished_demo, tmp_path):
     return shutil.copytree(finished_demo, tmp_path / "demo")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

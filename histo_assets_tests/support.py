@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 from histo_assets.cli.main import app
 from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.plan import plan_demo
-from histo_assets.steps.building import build
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.planning import select_steps
+from histo_assets.engine.building import build
+from histo_assets.engine.planning import select_steps
+from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace
 
 HISTO = Path(sys.executable).with_name("histo")
 

@@ -1,4 +1,5 @@
 -- Which phenotype files know each donor. n_files_lacking counts the study's files that do not.
+-- job: check_tables
 -- unique: donor_id
 -- warn range: n_files_lacking 0 0
 SELECT

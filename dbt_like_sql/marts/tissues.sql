@@ -1,4 +1,5 @@
 -- A row for each tissue, with its counts.
+-- job: check_tables
 -- unique: tissue
 SELECT
     tissue,

@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 from PIL import Image
 
+from histo_assets.age_maps.maps import read_age_map
+from histo_assets.age_maps.steps import slide_picture
 from histo_assets.clocks.clock import load_clock
-from histo_assets.reports.age_maps import read_age_map
-from histo_assets.reports.style import DIVERGING, GREY, figure
+from histo_assets.engine.step import Task
+from histo_assets.figures.style import DIVERGING, GREY, figure
 from histo_assets.slides.tiles import read_tiles
-from histo_assets.steps.age_maps import slide_picture
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.step import Work
+from histo_assets.studies.registry import open_workspace
 
 PICTURE = Path(__file__).with_name("report.png")
 WIDTH_PX = 1500
@@ -21,10 +21,10 @@ workspace = open_workspace(Path(sys.argv[1]))
 gaps, metrics = workspace.read_table("age_gaps"), workspace.read_table("clock")
 lungs = gaps.filter(tissue="Lung").sort("age", "slide_id")
 slide = lungs[len(lungs) * 3 // 4]
-work = Work(workspace, workspace.steps["age_maps"], slide["slide_id"].item())
-picture, tiles = slide_picture(work), read_tiles(work.input("slide_tiles", ".h5"))
+task = Task(workspace, workspace.steps["age_maps"], slide["slide_id"].item())
+picture, tiles = slide_picture(task), read_tiles(task.input("slide_tiles", ".h5"))
 clock = load_clock(workspace.files("clock", ".clock")["lung"])
-age_map = read_age_map(clock, work.input("features/resnet18", ".h5"), tiles, slide)
+age_map = read_age_map(clock, task.input("features/resnet18", ".h5"), tiles, slide)
 width, height = picture.scale * picture.pixels.shape[1::-1]
 grid_width, grid_height = tiles.pitch * age_map.grid.shape[::-1]
 

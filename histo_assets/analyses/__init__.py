@@ -1,1 +1,1 @@
-"""One module for each question. Tables in, tables out."""
+"""What age gaps mean. A folder for each question."""

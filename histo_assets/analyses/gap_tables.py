@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from histo_assets.analyses.association import EFFECT_SCHEMA, in_unit, with_q
-from histo_assets.clocks.cohorts import age_kind_of
+from histo_assets.age_kinds import age_kind_of
+from histo_assets.stats.multiple_testing import with_q
+from histo_assets.stats.regression import EFFECT_SCHEMA, in_unit
 
 SYSTEMIC = "systemic"
 _DONOR_COLUMNS = ("age", "age_kind", "sex", "hardy_scale", "cohort")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from histo_assets.analyses.agreement import AGREEMENT_SCHEMA, agreement
 from histo_assets.api.outputs import tables_and_figures
-from histo_assets.reports.agreement import can_draw_agreement, draw_agreement
+from histo_assets.external_cohorts.agreement import AGREEMENT_SCHEMA, agreement
+from histo_assets.external_cohorts.figures import can_draw_agreement, draw_agreement
 from histo_assets.store.exports import write_csv
 from histo_assets.store.outputs import OutputSet
 

@@ -8,19 +8,19 @@ import polars as pl
 from tqdm import tqdm
 
 from histo_assets.api.inputs import PathLike, as_path
-from histo_assets.api.outputs import FIT_TABLES, UNUSED_SCHEMA, clock_files, fit_outputs
-from histo_assets.clocks.clock import Clock, write_clock
-from histo_assets.clocks.cohorts import split_by_tissue
+from histo_assets.api.outputs import FIT_TABLES, UNUSED_SCHEMA, fit_outputs
+from histo_assets.clocks.clock import Clock, clock_files, write_clock
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.gaps import age_gaps
 from histo_assets.clocks.leaks import without_leaks
 from histo_assets.clocks.scoring import with_donors_values
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.clocks.tissues import split_by_tissue
+from histo_assets.donors.exclusions import Exclusions
 from histo_assets.errors import HistoError, first_few
-from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.matching import match, respell
 from histo_assets.store.exports import write_csv
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.matching import match, respell
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 
 from histo_assets.errors import HistoError
-from histo_assets.sources.features import features_in_anndata, features_in_table, read_features
-from histo_assets.sources.frames import frame_table
-from histo_assets.sources.metadata import Metadata, load_metadata, metadata_in_table
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.features import features_in_anndata, features_in_table, read_features
+from histo_assets.tables.frames import frame_table
+from histo_assets.tables.metadata import Metadata, load_metadata, metadata_in_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from histo_assets.clocks.clock import load_clock
+from histo_assets.clocks.clock import clock_files, load_clock
 from histo_assets.clocks.fitting import METRICS_SCHEMA
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
 from histo_assets.errors import HistoError
 from histo_assets.store.features import UNS_KEY
 from histo_assets.store.formats import format_stamp
-from histo_assets.store.names import tissue_slugs
 from histo_assets.store.outputs import OutputSet, record_in
 
 UNUSED_SCHEMA = pl.Schema({"slide_id": pl.String, "reason": pl.String})
@@ -23,11 +22,6 @@ TILE_ENDINGS = (".tiles.parquet", ".overlay.png")
 MAP_ENDINGS = (".ages.geojson", ".ages.png")
 
 _SIGNS_OF_ANOTHER_FILE = (OSError, ValueError, LookupError, TypeError, HistoError, pl.exceptions.PolarsError)
-
-
-def clock_files(tissues: Iterable[str]) -> dict[str, str]:
-    """By tissue."""
-    return {tissue: f"clocks/{slug}.clock" for tissue, slug in tissue_slugs(tissues).items()}
 
 
 def fit_outputs(folder: Path, inputs: Sequence[Path]) -> OutputSet:

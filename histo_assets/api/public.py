@@ -24,14 +24,15 @@ from histo_assets.api.outputs import tile_features_output
 from histo_assets.api.scoring import score_feature_set, score_inputs
 from histo_assets.clocks import clock as clock_files
 from histo_assets.clocks.clock import Clock
-from histo_assets.clocks.settings import ClockSettings, Covariate, Regressor, Scaling
+from histo_assets.clocks.settings import ClockSettings, Covariate, Regressor
+from histo_assets.donors.exclusions import Exclusions
 from histo_assets.encoders.settings import Embedding
 from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import DEFAULT_ENCODER, Device, MaskMethod, Precision, Tiling
-from histo_assets.sources.exclusions import Exclusions
-from histo_assets.sources.metadata import FOR_FITTING
-from histo_assets.sources.slide_files import find_slides
+from histo_assets.slides.files import find_slides
+from histo_assets.stats.ridge import Scaling
 from histo_assets.store.features import to_anndata
+from histo_assets.tables.metadata import FOR_FITTING
 
 if TYPE_CHECKING:
     from anndata import AnnData

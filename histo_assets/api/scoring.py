@@ -13,20 +13,21 @@ from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import (
     check_covariates,
     failed_scores,
+    metadata_row,
     require_linear,
     score_features,
     slide_recipe,
-    with_donors_values,
 )
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Device, Precision
-from histo_assets.sources.feature_sets import read_feature_files
-from histo_assets.sources.matching import respell
-from histo_assets.sources.slide_files import SlideFile, find_slides
+from histo_assets.slides.files import SlideFile, find_slides
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.feature_sets import read_feature_files
+from histo_assets.tables.matching import respell
 
 if TYPE_CHECKING:
     from histo_assets.slides.base import Slide
+
 
 _FEATURE_SUFFIXES = (".h5ad", ".parquet", ".pq", ".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls")
 
@@ -72,11 +73,6 @@ def score_feature_set(features: SlideFeatures, clock: Clock, metadata: pl.DataFr
     return score_features(clock, features if metadata is None else respell(features, metadata), metadata)
 
 
-def metadata_row(slide_id: str, metadata: pl.DataFrame | None) -> pl.DataFrame:
-    row = pl.DataFrame({"slide_id": [slide_id]})
-    return row if metadata is None else row.join(with_donors_values(metadata), on="slide_id", how="left")
-
-
 def _as_in_table(files: list[SlideFile], metadata: pl.DataFrame | None) -> list[SlideFile]:
     """Take each slide's spelling and pixel size from its row."""
     rows = (
@@ -100,7 +96,7 @@ def _score_slides(
     maps: Path | None,
 ) -> list[pl.DataFrame]:
     from histo_assets.api.slides import for_each_slide
-    from histo_assets.api.tile_scoring import TiledSlide, encoder_for
+    from histo_assets.external_cohorts.tile_scoring import TiledSlide, encoder_for
 
     recipe = slide_recipe(clock)
     check_covariates(clock, metadata)

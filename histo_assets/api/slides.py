@@ -16,13 +16,13 @@ from histo_assets.encoders.tile_features import SlideEmbedding, stack_embeddings
 from histo_assets.errors import SlideError, SlideStatus, as_slide_fault
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Slide
+from histo_assets.slides.files import SlideFile
 from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
-from histo_assets.slides.sampling import cap_facts, capped
+from histo_assets.slides.sampling import cap_details, capped
 from histo_assets.slides.thumbnail import read_thumbnail
 from histo_assets.slides.tiles import place_tiles
-from histo_assets.sources.slide_files import SlideFile
 from histo_assets.store.features import SlideFeatures
 
 T = TypeVar("T")
@@ -82,8 +82,8 @@ def embed_slides(
             if tile_folder:
                 draft = stack.enter_context(tile_features_output(tile_folder, slide_id).writing())
                 drafts = [draft(f"{slide_id}.h5")]
-            sample, facts = capped(tiles, max_tiles, seed), cap_facts(max_tiles, seed)
-            return embed_tiles(slide, sample, tiling, [encoder], drafts, facts)[0]
+            sample, details = capped(tiles, max_tiles, seed), cap_details(max_tiles, seed)
+            return embed_tiles(slide, sample, tiling, [encoder], drafts, details)[0]
 
     embeddings, failures = for_each_slide(files, embed)
     return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)

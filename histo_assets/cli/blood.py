@@ -32,15 +32,15 @@ def score(
     """Predict each tissue's age gap from blood."""
     import polars as pl
 
-    from histo_assets.analyses.blood.model import load_models
-    from histo_assets.analyses.blood.scoring import OK, SCORES_SCHEMA
-    from histo_assets.analyses.blood.settings import DiseaseSettings
-    from histo_assets.api.blood import null_notes, score_file
+    from histo_assets.age_kinds import age_caveat
     from histo_assets.api.outputs import table_output
-    from histo_assets.clocks.cohorts import age_caveat
-    from histo_assets.sources.ages import MAX_AGE
-    from histo_assets.sources.case_control import read_sample_ages
+    from histo_assets.blood.case_control import read_sample_ages
+    from histo_assets.blood.cohorts import null_notes, score_file
+    from histo_assets.blood.model import load_models
+    from histo_assets.blood.scoring import OK, SCORES_SCHEMA
+    from histo_assets.blood.settings import DiseaseSettings
     from histo_assets.store.exports import write_csv
+    from histo_assets.tables.ages import MAX_AGE
 
     if age is not None and (metadata or not 0 <= age <= MAX_AGE):
         raise HistoError(f"--age takes years from 0 to {MAX_AGE}, and cannot go with --metadata.")
@@ -87,18 +87,18 @@ def validate(
     """Compare organ gaps between people with a disease and controls."""
     import polars as pl
 
-    from histo_assets.analyses.blood import disease
-    from histo_assets.analyses.blood.model import load_models
-    from histo_assets.analyses.blood.settings import BloodSettings
-    from histo_assets.api.blood import (
+    from histo_assets.api.outputs import tables_and_figures
+    from histo_assets.blood import disease
+    from histo_assets.blood.cohorts import (
         MANIFEST_SCHEMA,
         control_notes,
         disease_gaps,
         disease_manifest,
         null_notes,
     )
-    from histo_assets.api.outputs import tables_and_figures
-    from histo_assets.reports.blood_disease import draw_heatmap, draw_volcano
+    from histo_assets.blood.disease_figures import draw_heatmap, draw_volcano
+    from histo_assets.blood.model import load_models
+    from histo_assets.blood.settings import BloodSettings
     from histo_assets.store.exports import write_csv
 
     files = (
@@ -139,6 +139,6 @@ def validate(
 @app.command("labels")
 def print_labels() -> None:
     """Print the model-labelled rules that choose and label ARCHS4 samples, to save and edit."""
-    from histo_assets.sources.archs4_labels import DEFAULT_LABELS
+    from histo_assets.blood.archs4_labels import DEFAULT_LABELS
 
     typer.echo(DEFAULT_LABELS.read_text(encoding="utf-8"), nl=False)

@@ -7,11 +7,11 @@ import typer
 
 from histo_assets.cli.output import exit_on_failures, print_lines
 from histo_assets.errors import HistoError
-from histo_assets.sources import open_data
-from histo_assets.sources.open_data import BY_HAND, OPEN_INPUTS
+from histo_assets.fetch import open_data
+from histo_assets.fetch.open_data import BY_HAND, OPEN_INPUTS
 
 if TYPE_CHECKING:
-    from histo_assets.sources.downloads import Downloader
+    from histo_assets.fetch.downloads import Downloader
 
 _MAX_UNREACHABLE_IN_A_ROW = 3
 
@@ -39,7 +39,7 @@ def fetch(
         )
     if ("slides" in names) != bool(tissue):
         raise HistoError("slides and --tissue go together, as in: histo fetch slides --tissue Lung")
-    from histo_assets.sources.downloads import Downloader
+    from histo_assets.fetch.downloads import Downloader
 
     downloader, failures = Downloader(mirror, retries), dict[str, object]()
     for name in dict.fromkeys(names):
@@ -65,7 +65,7 @@ def _announce(path: Path, is_new: bool) -> None:  # noqa: FBT001
 def _fetch_slides(downloader: "Downloader", slides: list[str], out: Path) -> dict[str, object]:
     from tqdm import tqdm
 
-    from histo_assets.sources.downloads import UnreachableError
+    from histo_assets.fetch.downloads import UnreachableError
 
     failures: dict[str, object] = {}
     were_new, unreachable = [], 0

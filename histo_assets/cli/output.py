@@ -43,7 +43,7 @@ def print_table(table: "pl.DataFrame", max_rows: int = -1) -> None:
 def print_metrics(metrics: "pl.DataFrame") -> None:
     import polars as pl
 
-    from histo_assets.clocks.cohorts import age_caveat
+    from histo_assets.age_kinds import age_caveat
 
     if metrics.is_empty():
         return

@@ -21,10 +21,10 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page of the study's fresh results, with its figures and tables beside it."""
-    from histo_assets.reports.page import files_folder
-    from histo_assets.steps.graph import open_workspace
-    from histo_assets.steps.report import make_report
-    from histo_assets.steps.status import due_assets
+    from histo_assets.engine.status import due_assets
+    from histo_assets.report.page import files_folder
+    from histo_assets.report.steps import make_report
+    from histo_assets.studies.registry import open_workspace
 
     workspace = open_workspace(study)
     if out:

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from histo_assets.analyses.agreement import agreement, describe
+from histo_assets.age_kinds import age_caveat
 from histo_assets.cli.output import print_lines, print_table
 from histo_assets.clocks.clock import ClockCard
-from histo_assets.clocks.cohorts import age_caveat
 from histo_assets.errors import first_few
-from histo_assets.sources.matching import match
+from histo_assets.external_cohorts.agreement import agreement, describe
+from histo_assets.tables.matching import match
 
 
 def print_scores(scores: pl.DataFrame, card: ClockCard, metadata: pl.DataFrame | None) -> None:

@@ -109,8 +109,9 @@ def fit(
     seed: Annotated[int, Option(help="For the folds and the shuffles.")] = 0,
 ) -> None:
     """Fit a clock for each tissue."""
-    from histo_assets.api.outputs import FIT_TABLES, clock_files, fit_outputs
-    from histo_assets.sources.metadata import read_metadata
+    from histo_assets.api.outputs import FIT_TABLES, fit_outputs
+    from histo_assets.clocks.clock import clock_files
+    from histo_assets.tables.metadata import read_metadata
 
     clocks = clock_files(read_metadata(metadata)["tissue"].unique())
     fit_outputs(out, [features, metadata]).check_writable([*FIT_TABLES, *clocks.values()])
@@ -164,8 +165,8 @@ def score(
     from histo_assets.cli.scores import print_scores
     from histo_assets.clocks.recalibration import RECALIBRATION_SCHEMA, recalibrated
     from histo_assets.clocks.scoring import SCORES_SCHEMA
-    from histo_assets.sources.metadata import load_metadata
     from histo_assets.store.exports import write_csv
+    from histo_assets.tables.metadata import load_metadata
 
     loaded = ha.load_clock(clock)
     check_suffix(out, ".csv")

@@ -56,7 +56,7 @@ def init(
     encoder: Encoder = "convnext_base",
 ) -> None:
     """Start a study: check the files, say what matches, and write study.toml."""
-    from histo_assets.steps.creation import checked_encoder, create_study
+    from histo_assets.studies.creation import checked_encoder, create_study
 
     print_lines(
         create_study(study, metadata, slides, features or [], phenotypes or [], checked_encoder(encoder))
@@ -80,7 +80,7 @@ def run(
     load_study(study)
 
     from histo_assets.defs.running import run_study
-    from histo_assets.steps.status import failure_advice, notes
+    from histo_assets.engine.status import failure_advice, notes
 
     summary = run_study(study, select)
     workspace = summary.workspace
@@ -100,7 +100,7 @@ def run(
 
 
 def _computed(summary: "RunSummary") -> str:
-    from histo_assets.steps.step import STUDY
+    from histo_assets.engine.step import STUDY
 
     whole = [name for name in summary.built if summary.workspace.steps[name].scope is STUDY]
     parts = [f"{name} ({count:,})" for name, count in summary.built.items() if name not in whole]
@@ -130,8 +130,8 @@ def status(
     ] = False,
 ) -> None:
     """Show the study's progress, each failure with its reason, and what to do next."""
-    from histo_assets.steps import status
-    from histo_assets.steps.graph import open_workspace, switched_off
+    from histo_assets.engine import status
+    from histo_assets.studies.registry import open_workspace, switched_off
 
     workspace = open_workspace(study)
     progress = status.progress(workspace)
@@ -162,7 +162,7 @@ def sql(
     csv: Annotated[bool, Option("--csv", help="Print every row as CSV.")] = False,
 ) -> None:
     """Query the study's warehouse, read-only."""
-    from histo_assets.store import warehouse
+    from histo_assets.engine import warehouse
     from histo_assets.store.exports import to_csv
     from histo_assets.study import load_study
 
@@ -181,8 +181,8 @@ def sql(
 
 
 def _warehouse_caveat(folder: Path) -> str | None:
-    from histo_assets.steps.graph import open_workspace
-    from histo_assets.steps.workspace import State
+    from histo_assets.engine.workspace import State
+    from histo_assets.studies.registry import open_workspace
 
     try:
         workspace = open_workspace(folder)

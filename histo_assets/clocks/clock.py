@@ -1,6 +1,7 @@
 """A fitted clock and its file: safetensors arrays with a JSON header. No pickle, no donor's data."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from histo_assets.recipe import Recipe
 from histo_assets.settings import Settings
 from histo_assets.store.digests import digest
 from histo_assets.store.model_files import SIGNS_OF_DAMAGE, read_model_file, write_model_file
+from histo_assets.store.names import tissue_slugs
 
 
 class ClockCard(Settings):
@@ -97,3 +99,8 @@ def load_clock(path: Path | str) -> Clock:
     if not is_whole:
         raise HistoError(f"{path} is damaged: its contents do not match its version. Copy it again.")
     return clock
+
+
+def clock_files(tissues: Iterable[str]) -> dict[str, str]:
+    """By tissue."""
+    return {tissue: f"clocks/{slug}.clock" for tissue, slug in tissue_slugs(tissues).items()}

@@ -8,19 +8,20 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from histo_assets.clocks import metrics
+from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.clock import Clock, ClockCard
-from histo_assets.clocks.cohorts import COHORT_COLUMNS, age_kind_of
 from histo_assets.clocks.covariates import covariate_columns, find_levels
-from histo_assets.clocks.design import Design
-from histo_assets.clocks.folds import group_numbers, slide_folds, splits
 from histo_assets.clocks.gaps import gap_trend
-from histo_assets.clocks.intervals import conformal_half_width
 from histo_assets.clocks.models import Model
-from histo_assets.clocks.ridge import GAIN_ERROR, LinearModel, alpha_grid, fit_ridge
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.clocks.tissues import COHORT_COLUMNS
 from histo_assets.clocks.training_range import fit_training_range
 from histo_assets.environment import usable_cores
+from histo_assets.stats import metrics
+from histo_assets.stats.design import Design
+from histo_assets.stats.folds import group_numbers, slide_folds, splits
+from histo_assets.stats.intervals import conformal_half_width
+from histo_assets.stats.ridge import GAIN_ERROR, LinearModel, alpha_grid, fit_ridge
 from histo_assets.store.features import SlideFeatures
 
 _MOST_CELLS_SIDE_BY_SIDE = 2**24

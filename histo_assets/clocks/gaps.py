@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.folds import splits
+from histo_assets.stats.folds import splits
 
 AGE_GAPS_SCHEMA = pl.Schema(
     {

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.design import Design
-from histo_assets.clocks.folds import DONOR_GROUP
 from histo_assets.clocks.near_equal import joined_donors, near_equal_sets
 from histo_assets.errors import HistoError, first_few
+from histo_assets.stats.design import Design
+from histo_assets.stats.folds import DONOR_GROUP
 from histo_assets.store.features import SlideFeatures
 
 _IS_AGE = 0.9999

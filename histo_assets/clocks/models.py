@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from histo_assets.clocks.ridge import LinearModel, standardised
+from histo_assets.stats.ridge import LinearModel, standardised
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from histo_assets.clocks.design import BLOCK_CELLS, Design
-from histo_assets.clocks.ridge import fit_scaler, standardised
+from histo_assets.stats.design import BLOCK_CELLS, Design
+from histo_assets.stats.ridge import fit_scaler, standardised
 
 _SKETCH_WIDTH = 96
 """Distances in a random projection of this width are right to about 7%."""

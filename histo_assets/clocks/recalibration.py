@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from histo_assets.clocks.gaps import gap_trend
-from histo_assets.clocks.intervals import conformal_half_width
 from histo_assets.errors import HistoError
+from histo_assets.stats.intervals import conformal_half_width
 
 MIN_DONORS = 10
 RECALIBRATION_SCHEMA = pl.Schema(

@@ -14,10 +14,10 @@ from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPRegressor
 
 from histo_assets.clocks.models import FourierModel, LogLinearModel, Model, Perceptron, Trees
-from histo_assets.clocks.ridge import LinearModel, fit_scaler, standardised
 from histo_assets.clocks.settings import ClockSettings, Regressor
 from histo_assets.environment import usable_cores
 from histo_assets.errors import import_extra
+from histo_assets.stats.ridge import LinearModel, fit_scaler, standardised
 
 _N_COSINES = 4096
 _L1_PENALTY = 0.1

@@ -1,14 +1,20 @@
 """Apply a clock. A slide's score never depends on the slides scored with it."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.covariates import covariate_columns, require_covariates
-from histo_assets.clocks.ridge import LinearModel
 from histo_assets.errors import HistoError, SlideError, SlideStatus, first_few
 from histo_assets.recipe import Recipe
+from histo_assets.stats.ridge import LinearModel
 from histo_assets.store.features import SlideFeatures
+
+if TYPE_CHECKING:
+    pass
+
 
 FAR_FROM_TRAINING = "far_from_training"
 
@@ -155,3 +161,8 @@ def _clock_columns(clock: Clock, features: SlideFeatures) -> np.ndarray:
     if absent := [name for name, column in position.items() if column is None]:
         raise HistoError(f"The features lack columns that the clock needs: {first_few(absent)}.")
     return np.array(list(position.values()))
+
+
+def metadata_row(slide_id: str, metadata: pl.DataFrame | None) -> pl.DataFrame:
+    row = pl.DataFrame({"slide_id": [slide_id]})
+    return row if metadata is None else row.join(with_donors_values(metadata), on="slide_id", how="left")

@@ -5,8 +5,8 @@ from typing import Literal, Self, get_args
 from pydantic import Field
 
 from histo_assets.settings import Settings
+from histo_assets.stats.ridge import Scaling
 
-Scaling = Literal["stable", "standard"]
 Covariate = Literal["sex", "cohort", "ischemic_minutes", "tissue"]
 Regressor = Literal[
     "ridge",
@@ -48,3 +48,6 @@ class ClockSettings(Settings):
         exceptions = {name.casefold(): regressor for name, regressor in self.tissue_regressors.items()}
         regressor = exceptions.get((tissue or "").casefold(), self.regressor)
         return self.model_copy(update={"regressor": regressor, "tissue_regressors": {}})
+
+
+CLOCK_SUFFIX = ".clock"

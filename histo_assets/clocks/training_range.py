@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from histo_assets.clocks.design import Design
-from histo_assets.clocks.folds import splits
+from histo_assets.stats.design import Design
+from histo_assets.stats.folds import splits
 
 _MAX_AXES, _DONORS_PER_AXIS = 16, 5
 _MARGIN = 1.2

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 
 import dagster as dg
 
+from histo_assets.clocks.steps.features import TISSUE
 from histo_assets.defs.columns import table_schema
 from histo_assets.defs.descriptions import describe, whereabouts
 from histo_assets.defs.freshness import freshness_result, freshness_spec
@@ -13,12 +14,11 @@ from histo_assets.defs.metadata import check_results, outcome_metadata
 from histo_assets.defs.partitions import partitions_of
 from histo_assets.defs.pictures import Pictures
 from histo_assets.defs.resources import StudyResource
-from histo_assets.errors import first_few
-from histo_assets.steps.batches import build_batch
-from histo_assets.steps.building import Outcome
-from histo_assets.steps.slide_features import TISSUE
-from histo_assets.steps.step import STUDY, WHOLE, Step
-from histo_assets.steps.workspace import Workspace
+from histo_assets.engine.building import Outcome
+from histo_assets.engine.step import STUDY, WHOLE, Step
+from histo_assets.engine.workspace import Workspace
+from histo_assets.errors import HistoError, first_few
+from histo_assets.studies.batches import build_batch
 from histo_assets.study import Study
 
 MODEL_POOL = "model"
@@ -52,6 +52,12 @@ def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition
     )
     def compute(context: dg.AssetExecutionContext, study: StudyResource) -> Iterator:
         workspace = study.workspace()
+        try:
+            # study.toml may have changed since the definitions were loaded.
+            for key in context.selected_asset_keys | {k.asset_key for k in context.selected_asset_check_keys}:
+                workspace.step(key.to_user_string())
+        except HistoError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
         if context.selected_asset_keys:
             yield from _materialise(context, workspace, force=study.recompute)
         else:
@@ -93,7 +99,7 @@ def _materialise(context: dg.AssetExecutionContext, workspace: Workspace, *, for
     pictures, outcomes = Pictures(workspace), []
 
     def metadata(outcome: Outcome) -> dict:
-        return outcome_metadata(workspace, outcome) | pictures.of(outcome)
+        return outcome_metadata(outcome) | pictures.of(outcome)
 
     def event(outcome: Outcome) -> dg.AssetObservation | dg.AssetMaterialization:
         kind = dg.AssetObservation if outcome.stamp.error else dg.AssetMaterialization

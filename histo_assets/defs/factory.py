@@ -9,7 +9,7 @@ from histo_assets.defs.jobs import study_jobs
 from histo_assets.defs.kubernetes import GpuCheckedStudy, study_executor
 from histo_assets.defs.schedules import cohort_schedules
 from histo_assets.defs.sensors import study_sensors
-from histo_assets.steps.graph import study_steps
+from histo_assets.studies.registry import study_steps
 from histo_assets.study import load_study
 
 

@@ -6,9 +6,9 @@ import dagster as dg
 
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.ticks import RESTING, looking, read_cursor
-from histo_assets.steps.status import stale_keys
-from histo_assets.steps.step import Step
-from histo_assets.steps.workspace import Workspace
+from histo_assets.engine.status import stale_keys
+from histo_assets.engine.step import Step
+from histo_assets.engine.workspace import Workspace
 
 _COUNT = "stale results"
 

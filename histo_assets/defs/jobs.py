@@ -4,65 +4,60 @@ An asset job would put the slide stages in one run, where a bad slide strands it
 slides and tissues. So each job plans as `histo run` does, and starts a run of assets for each batch.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import dagster as dg
 
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.running import run_steps
+from histo_assets.engine.faults import plain_errors
+from histo_assets.engine.planning import select_steps
+from histo_assets.engine.step import STUDY, Step
+from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, first_few
-from histo_assets.steps.external.cohorts import study_cohorts, waiting_words
-from histo_assets.steps.faults import plain_errors
-from histo_assets.steps.planning import select_steps
-from histo_assets.steps.slides import SLIDE
-from histo_assets.steps.step import STUDY, Step
-from histo_assets.steps.workspace import State, Workspace
+from histo_assets.external_cohorts.steps.cohorts import study_cohorts, waiting_words
+from histo_assets.slides.steps import SLIDE
 
 
 @dataclass(frozen=True)
 class _Intent:
     name: str
     description: str
-    wants: Callable[[Step], bool]
-    """The job also builds what these steps need."""
     opens_slides: bool = False
     """Without it, the study's slides count as far as they are embedded."""
 
+    def wants(self, step: Step) -> bool:
+        """The job also builds what such steps need."""
+        return self.name in ("run_everything", *step.jobs)
+
 
 _INTENTS = (
-    _Intent("run_everything", "Brings the whole study up to date.", lambda _: True, opens_slides=True),
+    _Intent("run_everything", "Brings the whole study up to date.", opens_slides=True),
     _Intent(
         "check_tables",
         "Reads and checks the metadata and phenotypes. Opens no slide.",
-        lambda step: step.name in ("tissues", "donor_sources"),
     ),
     _Intent(
         "tile_slides",
         "Finds tissue and places tiles, so that you can look before any model runs.",
-        lambda step: step.name == "slide_tiles",
         opens_slides=True,
     ),
     _Intent(
         "embed_slides",
         "Masks, tiles and embeds the slides that are new, changed or failed.",
-        lambda step: step.scope is SLIDE and step.name.startswith("features/"),
         opens_slides=True,
     ),
     _Intent(
         "fit_clocks",
         "Fits clocks and writes age gaps and the report, from the slides that are embedded so far.",
-        lambda step: step.name in ("age_gaps", "slide_qc", "results", "report"),
     ),
     _Intent(
         "run_analyses",
         "Relates age gaps to everything that the study has, from the slides that are embedded so far.",
-        lambda step: step.group in ("analyses", "blood"),
     ),
     _Intent(
         "score_cohorts",
         "Scores the external cohorts now, without waiting for their schedules.",
-        lambda step: step.group == "external",
     ),
 )
 
@@ -116,4 +111,4 @@ def _waiting(intent: _Intent, workspace: Workspace) -> list[str]:
 
 
 def _precedes_features(step: Step) -> bool:
-    return step.scope is SLIDE or step.group == "fine_tuning"
+    return step.scope is SLIDE or "embed_slides" in step.jobs

@@ -8,10 +8,10 @@ import dagster as dg
 
 from histo_assets.cluster_settings import NVIDIA_GPU, KubernetesSettings, Toleration
 from histo_assets.defs.resources import StudyResource
+from histo_assets.engine.step import Step
+from histo_assets.engine.workspace import Workspace
 from histo_assets.environment import GPU_VARIABLE, was_given_gpu
 from histo_assets.errors import HistoError
-from histo_assets.steps.step import Step
-from histo_assets.steps.workspace import Workspace
 from histo_assets.study import Study
 
 _MODEL_TAG = "histo/runs_a_model"

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import dagster as dg
 
-from histo_assets.steps.planning import Batch
-from histo_assets.steps.step import STUDY, WHOLE, Scope
-from histo_assets.steps.workspace import Workspace
+from histo_assets.engine.planning import Batch
+from histo_assets.engine.step import STUDY, WHOLE, Scope
+from histo_assets.engine.workspace import Workspace
 
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 

@@ -6,45 +6,14 @@ from pathlib import Path
 
 import dagster as dg
 
-from histo_assets.sources.gtex import is_gtex
-from histo_assets.steps.building import Outcome
-from histo_assets.steps.workspace import Workspace
+from histo_assets.donors.gtex import is_gtex
+from histo_assets.engine.building import Outcome
+from histo_assets.engine.step import Step
+from histo_assets.engine.workspace import Workspace
 
-# Figures of tissue, or of statistics over many donors. Any other may show one donor's age or values,
-# as points, box-plot outliers and groups of a few cases do.
-WITHOUT_DONOR_VALUES = frozenset(
-    {
-        "biological_age_comparison",
-        "blood_results",
-        "burden_effects",
-        "clock_transfer",
-        "disease_effects",
-        "encoder_leaderboard",
-        "fine_tuned_encoder",
-        "gap_correlations",
-        "gene_correlations",
-        "gene_counts",
-        "gene_set_enrichment",
-        "ischemic_effects",
-        "methylation_agreement",
-        "methylation_outcomes",
-        "report",
-        "signature_effects",
-        "slide_mask",
-        "slide_tiles",
-        "telomere_controls",
-        "text_agreement",
-        "text_effects",
-        "text_heatmap",
-        "tile_reliability",
-        "variance_explained",
-    }
-)
 MAX_BYTES = 500_000
 """Of all the pictures of one asset in one run."""
 
-# The report has every figure, donors' points among them.
-_ONLY = {"report": "_files/accuracy.svg"}
 _OF_SLIDES = (".jpg", ".png")
 _SLIDE_PX = 640
 
@@ -60,7 +29,7 @@ class Pictures:
         found: dict[str, dg.MetadataValue] = {}
         artifact = self._workspace.artifact(outcome.step, outcome.key)
         for suffix in outcome.stamp.sizes:
-            if suffix != _ONLY.get(outcome.step.name, suffix):
+            if suffix != (outcome.step.picture or suffix):
                 continue
             if suffix.endswith(_OF_SLIDES):
                 self._first_slide = self._first_slide or outcome.key
@@ -69,11 +38,11 @@ class Pictures:
             elif not suffix.endswith(".svg"):
                 continue
             label = f"picture {Path('_' + suffix).stem.strip('_.')}".strip()
-            found[label] = self._shown(outcome.step.name, artifact.path(suffix))
+            found[label] = self._shown(outcome.step, artifact.path(suffix))
         return found
 
-    def _shown(self, step_name: str, path: Path) -> dg.MetadataValue:
-        if step_name in WITHOUT_DONOR_VALUES or not _is_protected(self._workspace):
+    def _shown(self, step: Step, path: Path) -> dg.MetadataValue:
+        if not step.shows_donors or not _is_protected(self._workspace):
             kind, data = ("svg+xml", path.read_bytes()) if path.suffix == ".svg" else ("jpeg", _small(path))
             if len(text := base64.b64encode(data).decode()) <= self._room:
                 self._room -= len(text)

@@ -6,8 +6,8 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
-from histo_assets.steps.graph import study_steps
-from histo_assets.steps.workspace import Workspace
+from histo_assets.engine.workspace import Workspace
+from histo_assets.studies.registry import workspace_of
 from histo_assets.study import load_study
 
 _AS_IN_STUDY = "study"
@@ -32,4 +32,4 @@ class StudyResource(dg.ConfigurableResource):
         chosen = {"device": self.device, "precision": self.precision}
         changes = {name: value for name, value in chosen.items() if value != _AS_IN_STUDY}
         study = study.model_copy(update={"embedding": study.embedding.model_copy(update=changes)})
-        return Workspace(study, study_steps(study))
+        return workspace_of(study)

@@ -18,17 +18,17 @@ from histo_assets.defs.freshness import freshness_key
 from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, fail_killed_runs, open_instance
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
+from histo_assets.engine.building import Outcome, remove_abandoned_drafts
+from histo_assets.engine.faults import plain_errors
+from histo_assets.engine.outdated import OUTDATED_FOLDER, set_aside_outdated
+from histo_assets.engine.planning import Batch, next_batches, select_steps
+from histo_assets.engine.status import obstacles
+from histo_assets.engine.step import STUDY, WHOLE, Step
+from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, first_few
-from histo_assets.steps.batches import staged
-from histo_assets.steps.building import Outcome, remove_abandoned_drafts
-from histo_assets.steps.faults import plain_errors
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.outdated import OUTDATED_FOLDER, set_aside_outdated
-from histo_assets.steps.planning import Batch, next_batches, select_steps
-from histo_assets.steps.slides import SLIDE
-from histo_assets.steps.status import obstacles
-from histo_assets.steps.step import STUDY, WHOLE, Step
-from histo_assets.steps.workspace import State, Workspace
+from histo_assets.slides.steps import SLIDE
+from histo_assets.studies.batches import staged
+from histo_assets.studies.registry import open_workspace, workspace_of
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -108,7 +108,7 @@ class _Runner:
         while self._run_due():
             # Files may have changed in the meantime.
             old = self._workspace
-            self._study.held = self._summary.workspace = Workspace(old.study, list(old.steps.values()))
+            self._study.held = self._summary.workspace = workspace_of(old.study, list(old.steps.values()))
             self._workspace.unloadable = old.unloadable
         return self._summary
 

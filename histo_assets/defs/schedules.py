@@ -6,10 +6,10 @@ from histo_assets.defs.assets import asset_key
 from histo_assets.defs.instance import UNFINISHED
 from histo_assets.defs.partitions import key_ranges, range_tags
 from histo_assets.defs.resources import StudyResource
+from histo_assets.engine.planning import Batch
 from histo_assets.errors import HistoError
-from histo_assets.steps.external.cohorts import Cohort, study_cohorts, waiting_words
-from histo_assets.steps.external.scoring import due_slides
-from histo_assets.steps.planning import Batch
+from histo_assets.external_cohorts.steps.cohorts import Cohort, study_cohorts, waiting_words
+from histo_assets.external_cohorts.steps.scoring import due_slides
 from histo_assets.study import Study
 
 

@@ -18,11 +18,11 @@ from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_kille
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.ticks import RESTING, Cursor, looking, read_cursor
-from histo_assets.steps.outdated import set_aside_outdated
-from histo_assets.steps.planning import Batch, next_batches
-from histo_assets.steps.slides import SLIDE
-from histo_assets.steps.step import Scope, Step
-from histo_assets.steps.workspace import State, Workspace
+from histo_assets.engine.outdated import set_aside_outdated
+from histo_assets.engine.planning import Batch, next_batches
+from histo_assets.engine.step import Scope, Step
+from histo_assets.engine.workspace import State, Workspace
+from histo_assets.slides.steps import SLIDE
 from histo_assets.store.digests import digest
 
 # For each tick, to stay far from the sensor's time-out.

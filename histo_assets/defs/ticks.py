@@ -8,8 +8,8 @@ import dagster as dg
 from pydantic import BaseModel
 
 from histo_assets.defs.resources import StudyResource
-from histo_assets.steps.faults import plain_errors, retry_wait_s
-from histo_assets.steps.workspace import Workspace
+from histo_assets.engine.faults import plain_errors, retry_wait_s
+from histo_assets.engine.workspace import Workspace
 
 RESTING = "The study was looked at a moment ago."
 

@@ -6,8 +6,8 @@ import polars as pl
 from histo_assets.demo.blood_cohorts import SIGNAL_TISSUES, Blood, write_cohorts
 from histo_assets.demo.expression import COUNTS_FILE, SAMPLES_FILE, write_gct
 from histo_assets.demo.plan import DemoPlan
-from histo_assets.sources.counts import read_counts
-from histo_assets.sources.samples import WHOLE_BLOOD
+from histo_assets.tables.counts import read_counts
+from histo_assets.tables.samples import WHOLE_BLOOD
 
 ARCHS4_FILE = "archs4_synthetic.h5"
 _CELL_LINE, _CELL_LINE_DONORS = "Cells - EBV-transformed lymphocytes", 20

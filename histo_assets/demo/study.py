@@ -19,11 +19,11 @@ from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.plan import DemoPlan, plan_demo
 from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError, import_extra
+from histo_assets.report.composing import SYNTHETIC_MARKER
 from histo_assets.slides.writing import write_picture_as_svs
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.report.composing import SYNTHETIC_MARKER
 from histo_assets.store.atomic import write_text
 from histo_assets.store.outputs import OutputSet, record_in
+from histo_assets.studies.creation import create_study
 from histo_assets.study import STUDY_FILE
 
 _ENCODER = "resnet18"

@@ -24,7 +24,7 @@ def embed_tiles(
     tiling: Tiling,
     encoders: Sequence[Encoder],
     tile_files: Sequence[Path] | None = None,
-    facts: Mapping[str, object] | None = None,
+    details: Mapping[str, object] | None = None,
 ) -> list[SlideEmbedding]:
     """Each encoder's mean over tiles. Per-tile features go to `tile_files` as they come, if given."""
     sums = np.zeros(len(encoders), object)
@@ -49,13 +49,13 @@ def embed_tiles(
             SlideEmbedding(
                 mean=(total / n_tiles).astype(np.float32),
                 recipe=recipe,
-                facts={
+                details={
                     "n_tiles": n_tiles,
                     "n_dropped_tiles": len(tiles) - n_tiles,
                     "blurred_share": n_blurred / n_tiles,
                     "device": encoder.device,
                     "precision": encoder.precision,
-                    **(facts or {}),
+                    **(details or {}),
                 },
             )
             for total, recipe, encoder in zip(sums, recipes, encoders, strict=True)

@@ -172,7 +172,7 @@ def _exported(spec: EncoderSpec) -> Backbone:
 
 
 def _fine_tuned(spec: EncoderSpec) -> Backbone:
-    from histo_assets.encoders.fine_tuning.network import load_encoder
+    from histo_assets.encoders.tuned_network import load_encoder
 
     return Backbone(load_encoder(spec, weights_file(spec)), lambda m, x: m(x))
 

@@ -8,7 +8,7 @@ import torch
 from histo_assets.encoders.loaders import LOADERS
 from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.encoders.weights import weights_hash
-from histo_assets.errors import HistoError, PassingError
+from histo_assets.errors import HistoError, TemporaryError
 from histo_assets.recipe import EncoderCard
 
 _USUAL_INPUT_PX = 224
@@ -39,7 +39,7 @@ def loading(spec: EncoderSpec) -> Iterator[None]:
     except HistoError:
         raise
     except Exception as error:
-        raise PassingError(f"Could not load {spec.name}: {str(error)[:600]}") from error
+        raise TemporaryError(f"Could not load {spec.name}: {str(error)[:600]}") from error
 
 
 def load_model(spec: EncoderSpec) -> TileModel:

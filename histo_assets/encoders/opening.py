@@ -7,7 +7,7 @@ from functools import cache
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.spec import EncoderSpec
 from histo_assets.environment import cache_folder, disable_telemetry
-from histo_assets.errors import DiskFullError, PassingError, is_passing
+from histo_assets.errors import DiskFullError, TemporaryError, is_temporary
 from histo_assets.recipe import Device, Precision
 
 
@@ -22,7 +22,7 @@ def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precisio
         try:
             return open_on_cpu(spec, precision)
         except ConversionError as error:
-            if is_passing(error):
+            if is_temporary(error):
                 raise
             logging.getLogger(__name__).warning("OpenVINO cannot convert %s; running it on torch.", spec.name)
         except RuntimeError as error:
@@ -39,7 +39,7 @@ def torch_device(device: Device) -> str:
     if device != "cpu" and has_cuda():
         return "cuda"
     if device == "cuda":
-        raise PassingError(
+        raise TemporaryError(
             "CUDA was asked for, but torch sees no GPU. Check the driver, or use the device `auto`."
         )
     return "cpu"

@@ -55,7 +55,7 @@ class SlideEncoder:
             "pooling": f"{card.pooling}, then {self.spec.loader}",
         }
         recipe = Recipe(encoder=card.model_copy(update=own), tiling=tiling.narrowest)
-        embedding = SlideEmbedding(vector, recipe, source.facts)
+        embedding = SlideEmbedding(vector, recipe, source.details)
         with TileFeatureWriter(out, tiles, recipe, "fp32") as writer:
             writer.finish(embedding)
         return embedding

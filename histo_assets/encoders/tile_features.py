@@ -20,7 +20,7 @@ from histo_assets.store.formats import check_version, format_stamp
 class SlideEmbedding:
     mean: np.ndarray
     recipe: Recipe
-    facts: dict[str, Any]
+    details: dict[str, Any]
 
 
 class TileFeatureWriter:
@@ -53,7 +53,7 @@ class TileFeatureWriter:
         self._file.attrs.update(
             format_stamp("tile_features"),
             recipe=embedding.recipe.model_dump_json(),
-            facts=json.dumps(embedding.facts),
+            facts=json.dumps(embedding.details),
         )
 
     def __enter__(self) -> Self:
@@ -78,5 +78,5 @@ def stack_embeddings(embeddings: dict[str, SlideEmbedding]) -> SlideFeatures:
             f"The features of {first_few(odd)} were made another way than the rest ({differences}). "
             "Delete their feature files to have them made again."
         )
-    obs = pl.DataFrame([{"slide_id": slide_id, **e.facts} for slide_id, e in embeddings.items()])
+    obs = pl.DataFrame([{"slide_id": slide_id, **e.details} for slide_id, e in embeddings.items()])
     return SlideFeatures(obs, np.stack([e.mean for e in embeddings.values()]), recipe.feature_names, recipe)

@@ -8,7 +8,7 @@ import xxhash
 from huggingface_hub import snapshot_download
 
 from histo_assets.encoders.spec import EncoderSpec
-from histo_assets.errors import HistoError, PassingError, first_few
+from histo_assets.errors import HistoError, TemporaryError, first_few
 
 _WEIGHTS = ("*.safetensors", "*.bin", "*.pth", "*.pt")
 _DESCRIPTIONS = ["*.json", "*.txt", "*.py"]
@@ -30,7 +30,7 @@ def model_folder(spec: EncoderSpec) -> Path:
         try:
             folder = Path(snapshot_download(spec.source, allow_patterns=patterns))
         except Exception as error:
-            raise PassingError(_download_advice(spec, error)) from error
+            raise TemporaryError(_download_advice(spec, error)) from error
         if any(folder.glob(patterns[0])):
             return folder
     raise HistoError(_download_advice(spec, FileNotFoundError("no weights came")))

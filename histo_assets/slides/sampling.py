@@ -27,7 +27,7 @@ def capped(tiles: Tiles, max_tiles: int | None, seed: int) -> Tiles:
     return subset(tiles, np.sort(spread_order(tiles.cells, seed)[:max_tiles]))
 
 
-def cap_facts(max_tiles: int | None, seed: int) -> dict[str, int]:
+def cap_details(max_tiles: int | None, seed: int) -> dict[str, int]:
     """What features record of a cap."""
     return {} if max_tiles is None else {"max_tiles": max_tiles, "sampling_seed": seed}
 

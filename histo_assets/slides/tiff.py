@@ -8,7 +8,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
-from histo_assets.errors import SlideError, SlideStatus, is_passing
+from histo_assets.errors import SlideError, SlideStatus, is_temporary
 from histo_assets.slides.base import GLASS, Box, Level, Slide
 from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
 from histo_assets.slides.tiff_chunks import decode_chunk
@@ -54,7 +54,7 @@ class TiffSlide(Slide):
                     if (chunk := self._chunk(level, index)) is not None:
                         target[:] = chunk[: target.shape[0], : target.shape[1]]
                 except (RuntimeError, ValueError, OSError) as error:
-                    if is_passing(error):
+                    if is_temporary(error):
                         raise
                     corrupt.append(Box(box.x + left, box.y + top, width, height))
         return pixels, corrupt

@@ -1,1 +1,1 @@
-"""Atomic, versioned, fingerprinted artifacts, and the DuckDB warehouse."""
+"""Files that appear whole, with their versions and digests."""

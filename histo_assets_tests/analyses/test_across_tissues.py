@@ -4,7 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 
-from histo_assets.analyses.across_tissues import gap_correlations, outlying_donors
+from histo_assets.analyses.across_tissues.gaps import gap_correlations, outlying_donors
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 
 

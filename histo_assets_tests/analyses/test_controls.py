@@ -8,8 +8,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from histo_assets.analyses.ischemia import ischemic_effects
-from histo_assets.analyses.telomere_controls import telomere_controls
+from histo_assets.analyses.ischemia.effects import ischemic_effects
+from histo_assets.analyses.telomeres.controls import telomere_controls
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 

@@ -4,15 +4,15 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.stats import fisher_exact, spearmanr
 
-from histo_assets.analyses.enrichment import enrichment
-from histo_assets.analyses.expression import Expression, gene_counts, gene_effects
-from histo_assets.analyses.gene_correlations import gene_correlations
-from histo_assets.analyses.library_sizes import steady_library_sizes
+from histo_assets.analyses.expression import gene_sets
+from histo_assets.analyses.expression.enrichment import enrichment
+from histo_assets.analyses.expression.gene_correlations import gene_correlations
+from histo_assets.analyses.expression.genes import Expression, gene_counts, gene_effects
+from histo_assets.analyses.expression.library_sizes import steady_library_sizes
 from histo_assets.analyses.molecular_samples import match_samples
 from histo_assets.errors import HistoError
-from histo_assets.sources import gene_sets
-from histo_assets.sources.counts import read_counts
-from histo_assets.sources.metadata import read_metadata
+from histo_assets.tables.counts import read_counts
+from histo_assets.tables.metadata import read_metadata
 from histo_assets_tests.analyses.people import assert_calibrated
 from histo_assets_tests.analyses.transcripts import GENES, SETS, sets_of, tissue
 

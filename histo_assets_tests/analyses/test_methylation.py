@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 
-from histo_assets.analyses.methylation import methylation_agreement, outcomes_by_clock, paired_gaps
-from histo_assets.analyses.methylation_clocks import load_clocks, methylation_ages
+from histo_assets.analyses.methylation import read as source
+from histo_assets.analyses.methylation.clocks import load_clocks, methylation_ages
+from histo_assets.analyses.methylation.comparison import methylation_agreement, outcomes_by_clock, paired_gaps
 from histo_assets.analyses.settings import AnalysisSettings
-from histo_assets.analyses.telomeres import telomere_effects
+from histo_assets.analyses.telomeres.effects import telomere_effects
 from histo_assets.errors import HistoError
-from histo_assets.sources import methylation as source
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 
 BETAS = "probe,a,b\ncg0,0.9,0.9\ncg1,0.25,NA\ncg2_TC11,0.25,0.5\ncg2_TC12,0.75,\ncg11,0,0\n"

@@ -5,9 +5,9 @@ import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 
 from histo_assets.analyses.gap_tables import systemic_gaps
-from histo_assets.analyses.pathology import burden_effects, pathology_effects
-from histo_assets.analyses.telomeres import telomere_effects
-from histo_assets.reports.effects import binned_means
+from histo_assets.analyses.pathology.effects import burden_effects, pathology_effects
+from histo_assets.analyses.telomeres.effects import telomere_effects
+from histo_assets.figures.effects import binned_means
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 
 

@@ -4,9 +4,9 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 
-from histo_assets.analyses.expression import Expression
-from histo_assets.analyses.signature_scores import Signatures, steady_genes
-from histo_assets.analyses.signatures import biological_against_calendar, signature_effects
+from histo_assets.analyses.expression.genes import Expression
+from histo_assets.analyses.expression.signature_scores import Signatures, steady_genes
+from histo_assets.analyses.expression.signatures import biological_against_calendar, signature_effects
 from histo_assets_tests.analyses.people import assert_calibrated
 from histo_assets_tests.analyses.transcripts import GENES, SETS, sets_of, tissue
 

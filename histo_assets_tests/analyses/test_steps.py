@@ -8,9 +8,9 @@ import pytest
 
 from histo_assets.demo import analyses, expression
 from histo_assets.demo.study import add_settings
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.graph import open_workspace, switched_off
-from histo_assets.store.warehouse import FILE_NAME, query
+from histo_assets.engine.warehouse import FILE_NAME, query
+from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace, switched_off
 from histo_assets_tests.support import build_all, feature_study
 
 
@@ -100,7 +100,7 @@ def test_files_that_match_no_slide_give_empty_tables_that_say_so(copy):
         "biological_age_comparison",
     ):
         assert table(copy, name).is_empty()
-        assert "no ids match" in workspace.stamp(workspace.steps[name]).facts["notes"][0]
+        assert "no ids match" in workspace.stamp(workspace.steps[name]).details["notes"][0]
 
 
 def test_a_small_study_has_no_analyses_and_is_told_why(tmp_path):

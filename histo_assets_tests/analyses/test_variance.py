@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 
-from histo_assets.analyses.variance import leave_each_out, principal_components, variance_explained
+from histo_assets.analyses.variance.explained import leave_each_out, principal_components, variance_explained
 from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from histo_assets.analyses.expression import Expression
+from histo_assets.analyses.expression.genes import Expression
 from histo_assets_tests.analyses.people import gaps_table
 
 GENES = [f"G{at}" for at in range(1200)]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import histo_assets as ha
-from histo_assets.sources.metadata import read_metadata
+from histo_assets.tables.metadata import read_metadata
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from histo_assets.cli.main import app
+from histo_assets.encoders.steps.named import named_spec
 from histo_assets.errors import HistoError
-from histo_assets.steps.encoders import named_spec
 from histo_assets.study import load_study
 from histo_assets_tests.support import build_all, feature_study
 

@@ -9,8 +9,8 @@ import pytest
 import histo_assets as ha
 from histo_assets.clocks.clock import load_clock
 from histo_assets.slides.writing import write_picture_as_svs
-from histo_assets.sources.features import read_features
-from histo_assets.sources.metadata import FOR_FITTING, read_metadata
+from histo_assets.tables.features import read_features
+from histo_assets.tables.metadata import FOR_FITTING, read_metadata
 from histo_assets_tests.slides.builders import pink
 from histo_assets_tests.support import histo
 

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from histo_assets.defs.factory import build_definitions
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.status import progress
-from histo_assets_tests.reports.reading import everything, sections
+from histo_assets.engine.status import progress
+from histo_assets.studies.registry import open_workspace
+from histo_assets_tests.report.reading import everything, sections
 from histo_assets_tests.support import histo
 
 

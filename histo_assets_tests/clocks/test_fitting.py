@@ -14,12 +14,12 @@ from sklearn.preprocessing import StandardScaler
 
 from histo_assets.clocks.clock import load_clock, write_clock
 from histo_assets.clocks.fitting import fit_tissue
-from histo_assets.clocks.folds import donor_folds
 from histo_assets.clocks.gaps import age_gaps
-from histo_assets.clocks.metrics import accuracy
 from histo_assets.clocks.scoring import score_features
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
+from histo_assets.stats.folds import donor_folds
+from histo_assets.stats.metrics import accuracy
 from histo_assets.store.features import SlideFeatures
 
 

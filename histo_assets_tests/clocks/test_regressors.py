@@ -14,9 +14,9 @@ from sklearn.svm import SVR
 from histo_assets.clocks.clock import load_clock, write_clock
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.regressors import fit_regressor
-from histo_assets.clocks.ridge import standardised
 from histo_assets.clocks.scoring import score_features
 from histo_assets.clocks.settings import REGRESSORS, ClockSettings
+from histo_assets.stats.ridge import standardised
 from histo_assets_tests.clocks.made_up import made_up
 
 

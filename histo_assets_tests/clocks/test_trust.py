@@ -8,13 +8,13 @@ import pytest
 
 from histo_assets.clocks.clock import load_clock, write_clock
 from histo_assets.clocks.fitting import fit_tissue
-from histo_assets.clocks.folds import donor_folds, splits
 from histo_assets.clocks.recalibration import recalibrated
 from histo_assets.clocks.scoring import FAR_FROM_TRAINING, score_features
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
-from histo_assets.sources.features import read_features
-from histo_assets.sources.metadata import read_metadata
+from histo_assets.stats.folds import donor_folds, splits
+from histo_assets.tables.features import read_features
+from histo_assets.tables.metadata import read_metadata
 from histo_assets_tests.clocks.made_up import made_up
 
 QUICK = ClockSettings(permutations=0)

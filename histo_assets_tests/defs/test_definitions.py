@@ -8,7 +8,7 @@ from histo_assets.defs.factory import build_definitions
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.running import run_study
 from histo_assets.demo.study import add_settings
-from histo_assets.steps.creation import create_study
+from histo_assets.studies.creation import create_study
 from histo_assets_tests.support import feature_study, histo
 
 

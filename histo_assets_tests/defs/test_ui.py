@@ -12,10 +12,10 @@ from histo_assets.defs.descriptions import as_text
 from histo_assets.defs.factory import build_definitions
 from histo_assets.defs.instance import dagster_home
 from histo_assets.demo.study import add_settings
-from histo_assets.steps.building import Outcome
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.workspace import State
+from histo_assets.engine.building import Outcome
+from histo_assets.engine.workspace import State
+from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
 from histo_assets_tests.stored.make import write_slides
 from histo_assets_tests.support import build_all, feature_study

@@ -13,7 +13,7 @@ from histo_assets.defs.instance import UNFINISHED
 from histo_assets.defs.running import run_study
 from histo_assets.demo.plan import plan_demo
 from histo_assets.demo.study import add_settings, write_slide_study
-from histo_assets.steps.graph import open_workspace
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.deployments.cluster import deployed
 from histo_assets_tests.deployments.kubelet import gpus_of
 

@@ -9,7 +9,7 @@ from histo_assets.defs.instance import dagster_home
 from histo_assets.demo.study import add_settings
 from histo_assets.environment import child_environment
 from histo_assets.errors import HistoError
-from histo_assets.steps.graph import open_workspace
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.test_definitions import slide_study
 
 

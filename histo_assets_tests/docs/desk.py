@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 import histo_assets as ha
+from histo_assets.blood.archs4_labels import DEFAULT_LABELS
 from histo_assets.demo.blood_cohorts import Blood, write_cohorts
 from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.study import add_settings
-from histo_assets.sources.archs4_labels import DEFAULT_LABELS
-from histo_assets.steps.creation import create_study
+from histo_assets.studies.creation import create_study
 from histo_assets_tests.stored.make import write_slides
 
 SMALL = {"tiling": {"widths": [224]}, "embedding": {"encoders": ["resnet18"]}}

@@ -41,8 +41,8 @@ def test_the_streamed_mean_is_the_mean_of_the_stored_tiles(slide_path, tmp_path)
         (embedding,) = embed_tiles(slide, tiles, Tiling(), [colour_encoder()], [tmp_path / "a.h5"])
     with h5py.File(tmp_path / "a.h5") as file:
         features, coords = file["features"][:], file["coords"][:]
-    assert embedding.facts["n_dropped_tiles"] == 4
-    assert features.shape == (len(tiles) - 4, 9) == (embedding.facts["n_tiles"], 9)
+    assert embedding.details["n_dropped_tiles"] == 4
+    assert features.shape == (len(tiles) - 4, 9) == (embedding.details["n_tiles"], 9)
     assert len(np.unique(coords, axis=0)) == len(features)
     np.testing.assert_allclose(embedding.mean, features.mean(axis=0), rtol=1e-5)
     np.testing.assert_array_equal(read_embedding(tmp_path / "a.h5").mean, embedding.mean)

@@ -112,10 +112,10 @@ class Trap:
 
         from histo_assets.defs import instance
         from histo_assets.encoders import cpu
-        from histo_assets.steps import building
-        from histo_assets.steps.workspace import Workspace
+        from histo_assets.engine import building
+        from histo_assets.engine.workspace import Workspace
 
-        self._watch(building, "_attempt", lambda _, works: f"build {works[0].step.name}")
+        self._watch(building, "_attempt", lambda _, tasks: f"build {tasks[0].step.name}")
         self._watch(Workspace, "commit", lambda _, step, *__: f"commit {step.name}")
         self._watch(cpu, "_convert", lambda *_: "conversion")
         self._watch(cpu.ov, "save_model", lambda *_: "saving the model")

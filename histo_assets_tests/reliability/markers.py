@@ -6,8 +6,8 @@ import struct
 
 import polars as pl
 
-from histo_assets.analyses.blood.model import SUFFIX as BLOOD_SUFFIX
-from histo_assets.clocks.cohort_settings import CLOCK_SUFFIX
+from histo_assets.blood.model import SUFFIX as BLOOD_SUFFIX
+from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.study import load_study
 
 TEXT, NUMBER, AGE_DIGITS = "ZQXMARK", "73194.25", ".3182641"

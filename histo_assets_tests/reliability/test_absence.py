@@ -9,8 +9,8 @@ import pytest
 from histo_assets.defs.factory import build_definitions
 from histo_assets.defs.running import run_study
 from histo_assets.demo.study import add_settings
+from histo_assets.engine.warehouse import query
 from histo_assets.errors import HistoError
-from histo_assets.store.warehouse import query
 from histo_assets_tests.defs.test_definitions import tick
 from histo_assets_tests.reliability.tiny import results
 from histo_assets_tests.support import contents, feature_study, histo, histo_here

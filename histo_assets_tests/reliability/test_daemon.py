@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 import dagster as dg
 
 from histo_assets.demo.study import add_settings
+from histo_assets.engine.drafts import claim
 from histo_assets.store.digests import digest
-from histo_assets.store.drafts import claim
 from histo_assets_tests.defs.serving import stop_with_children, wait_for
 from histo_assets_tests.reliability.markers import leaks
 from histo_assets_tests.reliability.offline import empty_network

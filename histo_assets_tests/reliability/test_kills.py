@@ -6,8 +6,8 @@ from itertools import count
 
 import pytest
 
-from histo_assets.store.artifacts import Artifact, Stamp
-from histo_assets.store.drafts import claim, remove_abandoned
+from histo_assets.engine.artifacts import Artifact, Stamp
+from histo_assets.engine.drafts import claim, remove_abandoned
 from histo_assets_tests.reliability.forked import Point
 from histo_assets_tests.reliability.tiny import FEATURES, drafts, fresh, results, unsettled
 
@@ -80,7 +80,7 @@ def _traced_commit(artifact, files, stop_at):
     def trace(frame, event, _):
         if event == "line" and next(lines) == stop_at:
             raise Stopped
-        return trace if frame.f_code.co_filename.endswith("store/artifacts.py") else None
+        return trace if frame.f_code.co_filename.endswith("engine/artifacts.py") else None
 
     own = {suffix: artifact.stamp_path.with_name(f"draft{suffix}") for suffix in files}
     for suffix, text in files.items():

@@ -11,10 +11,10 @@ import pytest
 
 from histo_assets.defs.factory import build_definitions
 from histo_assets.demo.study import add_settings
-from histo_assets.steps.building import build
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.status import failures
-from histo_assets.steps.workspace import State
+from histo_assets.engine.building import build
+from histo_assets.engine.status import failures
+from histo_assets.engine.workspace import State
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.test_definitions import tick
 from histo_assets_tests.reliability.forked import Point, Run, fail_with, kill
 from histo_assets_tests.reliability.tiny import ENCODER, FEATURES, LUNG_SLIDE, fresh, results
@@ -52,7 +52,7 @@ def test_the_machines_fault_is_not_the_slides(finished, monkeypatch, target, fau
         patch.setattr(target, lambda *_, **__: fault())
         first, second = build_mask(finished.study), build_mask(finished.study)
     assert words in first.error
-    assert "status" not in first.facts
+    assert "status" not in first.details
     assert not first.is_retry_due
     assert second.retry_at - first.retry_at >= 180
     assert not build_mask(finished.study).error
@@ -61,7 +61,7 @@ def test_the_machines_fault_is_not_the_slides(finished, monkeypatch, target, fau
 def test_a_truncated_slide_is_its_own_fault(finished):
     os.truncate(finished.study / "inputs" / "slides" / f"{LUNG_SLIDE}.svs", 9000)
     stamp = build_mask(finished.study)
-    assert (stamp.facts["status"], stamp.retry_at) == ("truncated", None)
+    assert (stamp.details["status"], stamp.retry_at) == ("truncated", None)
 
 
 def n_runs_asked_for(study, monkeypatch, at):

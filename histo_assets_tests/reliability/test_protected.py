@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from histo_assets.analyses.blood.model import SUFFIX
+from histo_assets.blood.model import SUFFIX
 from histo_assets.demo import analyses, blood
 from histo_assets.demo.study import add_settings
 from histo_assets.errors import HistoError

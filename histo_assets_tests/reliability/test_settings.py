@@ -10,8 +10,8 @@ from pathlib import Path
 import tomlkit
 
 from histo_assets.settings import Settings
-from histo_assets.steps.graph import open_workspace
 from histo_assets.store.digests import digest
+from histo_assets.studies.registry import open_workspace
 from histo_assets.study import Study
 from histo_assets_tests.reliability.tiny import LUNG_SLIDE, slide_path
 

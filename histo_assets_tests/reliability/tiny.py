@@ -12,11 +12,11 @@ from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.plan import plan_demo
 from histo_assets.demo.study import add_settings
+from histo_assets.engine.workspace import State
 from histo_assets.slides.writing import write_picture_as_svs
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.graph import open_workspace
-from histo_assets.steps.workspace import State
 from histo_assets.store.digests import digest, file_digest
+from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.reliability.forked import Run, kill
 from histo_assets_tests.reliability.markers import plant
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from histo_assets.engine import warehouse
+from histo_assets.engine.artifacts import Artifact, Stamp
 from histo_assets.errors import HistoError
-from histo_assets.store import warehouse
-from histo_assets.store.artifacts import Artifact, Stamp
 from histo_assets.store.atomic import atomic
 from histo_assets.store.digests import DigestMemo
 from histo_assets.store.exports import to_csv

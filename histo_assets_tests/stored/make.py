@@ -16,16 +16,16 @@ import numpy as np
 import polars as pl
 
 import histo_assets as ha
-from histo_assets.analyses.blood.model import load_models
-from histo_assets.api.blood import score_file
+from histo_assets.blood.cohorts import score_file
+from histo_assets.blood.model import load_models
 from histo_assets.demo.painting import MPP
 from histo_assets.demo.study import add_settings
+from histo_assets.engine import warehouse
+from histo_assets.engine.sql_models import sql_models
 from histo_assets.slides.writing import write_picture_as_svs
-from histo_assets.steps.creation import create_study
-from histo_assets.steps.graph import open_workspace
-from histo_assets.store import warehouse
 from histo_assets.store.digests import digest
-from histo_assets.store.sql_models import sql_models
+from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.stored.commands import COMMANDS
 from histo_assets_tests.support import build_all, histo
 

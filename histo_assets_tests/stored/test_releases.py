@@ -11,8 +11,8 @@ from polars.testing import assert_frame_equal
 from histo_assets.encoders.tile_features import read_embedding
 from histo_assets.slides.mask import read_geojson
 from histo_assets.slides.tiles import read_tiles
-from histo_assets.steps.graph import open_workspace
 from histo_assets.store.features import read_h5ad
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.stored.commands import COMMANDS
 from histo_assets_tests.stored.make import (
     ARCHIVES,
@@ -77,7 +77,7 @@ def test_nothing_is_redone_unless_its_step_has_a_new_version(release, study, rec
     """A failure here means that upgrading would make every user's study redo that work."""
     if release.name == "0.1.0.tar.xz":
         # Two of its slides have equal features. They now share a fold, which rightly moves every gap.
-        monkeypatch.setattr("histo_assets.steps.slide_features.without_leaks", lambda _, rows: (rows, []))
+        monkeypatch.setattr("histo_assets.clocks.steps.features.without_leaks", lambda _, rows: (rows, []))
     workspace, changed = open_workspace(study), set()
     for name, current in step_versions(study).items():
         if current != recorded["step_versions"].get(name) or changed & set(workspace.steps[name].all_deps):

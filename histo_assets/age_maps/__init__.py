@@ -1,0 +1,1 @@
+"""The age of each tile of a slide."""

@@ -1,0 +1,1 @@
+"""Does a donor age as a whole, or in one tissue?"""

@@ -1,0 +1,1 @@
+"""Age gaps against donors' traits, habits and diseases."""

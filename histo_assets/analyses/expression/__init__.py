@@ -1,0 +1,1 @@
+"""Age gaps against gene expression."""

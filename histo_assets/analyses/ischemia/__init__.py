@@ -1,0 +1,1 @@
+"""Age gaps against the time between death and fixation."""

@@ -1,0 +1,1 @@
+"""What explains the variation between slides."""

@@ -1,1 +1,0 @@
-"""Fine-tuning an encoder to tell organs apart."""

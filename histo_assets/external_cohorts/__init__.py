@@ -1,0 +1,1 @@
+"""Slides from elsewhere, scored with a study's clocks."""

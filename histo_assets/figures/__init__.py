@@ -1,0 +1,1 @@
+"""The charts and parts of pages that features share."""

@@ -1,0 +1,1 @@
+"""An encoder tuned on the study's own organs."""

@@ -1,0 +1,1 @@
+"""Age from the graph of a slide's tiles."""

@@ -1,0 +1,1 @@
+"""Encoders compared by their clocks."""

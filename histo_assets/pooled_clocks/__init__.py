@@ -1,0 +1,1 @@
+"""Clocks that several tissues share."""

@@ -1,0 +1,1 @@
+"""Which slides can be used."""

@@ -1,0 +1,1 @@
+"""The HTML report. It shows what steps declare, and knows no feature."""

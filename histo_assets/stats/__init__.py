@@ -1,0 +1,1 @@
+"""One regression, one ridge, folds and multiple testing."""

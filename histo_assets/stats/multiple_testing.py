@@ -1,0 +1,19 @@
+"""False discovery rates."""
+
+import numpy as np
+import polars as pl
+
+
+def with_q(effects: pl.DataFrame) -> pl.DataFrame:
+    """Set `q` from `p` by Benjamini-Hochberg, over all rows: call it again on tables joined together."""
+    from scipy.stats import false_discovery_control
+
+    p = effects["p"].to_numpy()
+    is_tested, q = np.isfinite(p), np.full(len(p), np.nan)
+    q[is_tested] = false_discovery_control(p[is_tested])
+    return effects.with_columns(q=pl.Series(q, nan_to_null=True))
+
+
+def with_q_within(column: str, effects: pl.DataFrame) -> pl.DataFrame:
+    """A family for each value of `column`, so that true effects in one do not lower the bar in another."""
+    return pl.concat([effects.clear(), *map(with_q, effects.partition_by(column))])

@@ -1,1 +1,0 @@
-"""The asset graph without Dagster: what each step reads, what it writes, and when it is stale."""

@@ -1,0 +1,209 @@
+"""The slide table: a row for each slide, with its donor, tissue and age."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from histo_assets.errors import first_few
+from histo_assets.tables.ages import AGE_KEYS, KIND_KEYS, UNIT_KEYS, find_age, read_ages
+from histo_assets.tables.own_columns import own_columns
+from histo_assets.tables.sexes import read_sexes
+from histo_assets.tables.spelling import slide_id_from, unify, unify_ids
+from histo_assets.tables.table import Table, read_table
+
+METADATA_SCHEMA: dict[str, pl.DataType] = {
+    "slide_id": pl.String(),
+    "donor_id": pl.String(),
+    "tissue": pl.String(),
+    "age": pl.Float64(),
+    "age_kind": pl.String(),
+    "sex": pl.String(),
+    "path": pl.String(),
+    "mpp": pl.Float64(),
+    "cohort": pl.String(),
+    "ischemic_minutes": pl.Float64(),
+    "hardy_scale": pl.String(),
+    "pathology_categories": pl.String(),
+    "pathology_notes": pl.String(),
+}
+
+_SPELLINGS = {
+    "slide_id": "slideid | tissuesampleid slide slidename imageid image imagename | sampleid sample",
+    "donor_id": "donorid | subjectid subjid patientid participantid donor subject patient participant "
+    "| caseid | case",
+    "tissue": "tissue | tissuesitedetail smtsd | tissuetype tissuename organ",
+    "sex": "sex | gender sexmf",
+    "path": "path | slidepath filepath imagepath | filename file slidefile",
+    "mpp": "mpp | mpp\u03bcmpx mppumpx mpp\u03bcm mppum micronsperpixel umperpixel "
+    "\u03bcmpx umpx pixelsize\u03bcm pixelsizeum",
+    "cohort": "cohort",
+    "ischemic_minutes": "ischemicminutes | ischaemicminutes ischemictimeminutes ischemictimemin "
+    "| trischd | smtsisch",
+    "hardy_scale": "hardyscale | dthhrdy",
+    "pathology_categories": "pathologycategories",
+    "pathology_notes": "pathologynotes",
+}
+RANKED_KEYS = {name: [rank.split() for rank in keys.split("|")] for name, keys in _SPELLINGS.items()}
+"""The header keys that each column goes by, in ranks, best first. Two columns of one rank must agree."""
+HEADER_KEYS = {
+    name: [key for rank in ranks for key in rank] for name, ranks in (RANKED_KEYS | {"age": AGE_KEYS}).items()
+}
+KNOWN_KEYS = frozenset(key for keys in HEADER_KEYS.values() for key in keys)
+FOR_FITTING = ("slide_id", "donor_id", "tissue", "age")
+_SPECIMEN_STATE = r"(?i)tumou?r|normal|cancer|malignant|benign|healthy|metasta|control|ffpe|frozen"
+_UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*min(utes)?$"}
+
+
+@dataclass(frozen=True)
+class Metadata:
+    rows: pl.DataFrame
+    """Always the columns of METADATA_SCHEMA, null where the table has none."""
+    own: pl.DataFrame
+    """`slide_id`, and the table's other columns."""
+    notes: tuple[str, ...]
+    """Rows that were skipped, and donor ids that were joined."""
+
+    @property
+    def kept(self) -> list[str]:
+        """The notes, for a study."""
+        return self._notes_with("Columns of your own, kept in the warehouse's tables slides and slide_ages")
+
+    @property
+    def unused(self) -> list[str]:
+        """The notes, for work that does nothing with the user's own columns."""
+        return self._notes_with("Columns of the metadata that are not used")
+
+    def _notes_with(self, heading: str) -> list[str]:
+        names = self.own.columns[1:]
+        return [*self.notes, f"{heading}: {first_few(names, 20)}"] if names else list(self.notes)
+
+
+def read_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> pl.DataFrame:
+    return load_metadata(path, required).rows
+
+
+def load_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> Metadata:
+    return metadata_in_table(read_table(path, KNOWN_KEYS), required)
+
+
+def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
+    at = _find_columns(table)
+    if "slide_id" not in at and "path" in at:
+        at["slide_id"] = at["path"]
+    if absent := [name for name in dict.fromkeys(["slide_id", *required]) if name not in at]:
+        raise table.missing_columns(absent)
+
+    found: dict[str, pl.Series] = {}
+    for name, column in at.items():
+        match name:
+            case "slide_id":
+                found[name] = read_slide_ids(table, column)
+            case "donor_id" | "tissue" | "cohort":
+                found[name] = (unify_ids if name == "donor_id" else unify)(table.values(column))
+                if name in required:
+                    table.refuse(
+                        found[name].is_null(), column, f"{name} is missing. Fill it in or delete the row."
+                    )
+            case "age":
+                found |= read_ages(table, column)
+            case "sex":
+                found[name] = read_sexes(table, column)
+            case "mpp" | "ischemic_minutes":
+                found[name] = _finite_numbers(table, column, _UNITS[name])
+            case _:
+                found[name] = table.values(column)
+    if "mpp" in at:
+        table.refuse(found["mpp"] <= 0, at["mpp"], "the pixel size must be above zero, or empty.")
+
+    metadata = pl.DataFrame(found).match_to_schema(METADATA_SCHEMA, missing_columns="insert")
+    for name in ("age", "sex"):
+        if name in at:
+            _refuse_conflicts(table, metadata, name, at)
+    used = {*at.values(), *(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
+    own = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
+    return Metadata(metadata, own, (*table.notes, *_respelt_donors(table, metadata, at)))
+
+
+def _find_columns(table: Table) -> dict[str, int]:
+    found = {
+        name: table.choose(name, ranks, partial(_meaning, table, name)) for name, ranks in RANKED_KEYS.items()
+    }
+    at = {name: column for name, column in (found | {"age": find_age(table)}).items() if column is not None}
+    if "tissue" in at and (organ := table.find(["organ"])) not in (None, at["tissue"]):
+        # Within an organ, `tissue` may name a part. It may not say tumour or normal, or span organs.
+        pairs = pl.DataFrame(
+            {"tissue": unify(table.values(at["tissue"])), "organ": unify(table.values(organ))}
+        )
+        tissues = pairs.drop_nulls().unique()["tissue"]
+        if tissues.is_duplicated().any() or (len(tissues) and tissues.str.contains(_SPECIMEN_STATE).all()):
+            raise table.two_candidates("tissue", at["tissue"], organ)
+    return at
+
+
+def _meaning(table: Table, name: str, column: int) -> pl.Series:
+    """What two candidates for a column must agree in."""
+    cells = table.values(column)
+    match name:
+        case "slide_id" | "path":
+            return slide_id_meaning(table, column)
+        case "donor_id":
+            donors = unify_ids(cells).to_frame("donor").with_row_index()
+            return donors.select(pl.first("index").over("donor")).to_series()
+        case "sex":
+            return read_sexes(table, column)
+        case "mpp" | "ischemic_minutes":
+            return _finite_numbers(table, column, _UNITS[name])
+    return cells.str.to_lowercase()
+
+
+def slide_id_meaning(table: Table, column: int) -> pl.Series:
+    names = table.text(column).str.replace(r"^.*[/\\]", "")
+    return pl.Series([name and slide_id_from(name).lower() for name in names], dtype=pl.String)
+
+
+def _respelt_donors(table: Table, metadata: pl.DataFrame, at: dict[str, int]) -> list[str]:
+    if "donor_id" not in at:
+        return []
+    ids = metadata.select("donor_id", written=table.values(at["donor_id"])).unique().sort(pl.all())
+    pairs = [f"{written} = {donor}" for donor, written in ids.rows() if donor != written]
+    return [f"Donor ids that differ only in spelling, and count as one: {first_few(pairs)}"] * bool(pairs)
+
+
+def read_slide_ids(table: Table, column: int) -> pl.Series:
+    """A column of paths (to slides or their feature files) gives file names. Elsewhere a slash is text."""
+    names = table.text(column)
+    if table.keys[column] in HEADER_KEYS["path"]:
+        names = names.str.replace(r"^.*[/\\]", "").str.replace(r"\.(h5|pt|npy)$", "").replace("", None)
+    return table.slide_ids(column, names)
+
+
+def _finite_numbers(table: Table, column: int, unit: str) -> pl.Series:
+    cells = table.values(column).str.replace(unit, "")
+    numbers = table.numbers(column, cells)
+    bad = cells.is_not_null() & ~numbers.is_finite().fill_null(value=False)
+    table.refuse(bad, column, "not a number. Write it without a unit, or leave it empty.")
+    return numbers
+
+
+def _refuse_conflicts(table: Table, metadata: pl.DataFrame, name: str, at: dict[str, int]) -> None:
+    value, donor = pl.col(name), pl.col("donor_id")
+    conflicts = metadata.filter(value.is_not_null(), donor.is_not_null()).filter(
+        value != value.first().over(donor)
+    )
+    if conflicts.height:
+        donor_id = conflicts["donor_id"][0]
+        # One row for each value, so that the odd one out is among those named.
+        rows = metadata.select(
+            (donor == donor_id) & value.is_not_null() & pl.struct(donor, value).is_first_distinct()
+        )
+        spellings = table.values(at["donor_id"]).filter(metadata["donor_id"] == donor_id).unique().sort()
+        problem = f"conflicting {name} for donor {donor_id!r}. A donor has one {name}."
+        if len(spellings) > 1:
+            problem += (
+                f" The ids {first_few(spellings.to_list())} differ only in spelling: "
+                "if they are different donors, rename one."
+            )
+        table.refuse(rows.to_series(), at[name], problem)

@@ -1,0 +1,1 @@
+"""How much slides look like histological terms."""
