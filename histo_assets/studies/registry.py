@@ -26,6 +26,7 @@ FOLDERS = (
     "analyses.ischemia",
     "analyses.slide_map",
     "analyses.across_tissues",
+    "analyses.sex_differences",
     "analyses.pathology",
     "analyses.telomeres",
     "analyses.donor_factors",

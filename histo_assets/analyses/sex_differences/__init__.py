@@ -1,0 +1,1 @@
+"""Age gaps of men against those of women."""
