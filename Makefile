@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SERVERS := .venv-servers
+# Idle library threads must sleep, not spin.
+PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --dist loadfile
 
-.PHONY: install servers demo test lint benchmark constraints
+.PHONY: install servers demo test quick lint benchmark constraints
 
 install: $(INSTALLED)
 
@@ -29,12 +31,15 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Three processes for two cores, since some tests mostly wait for a daemon. Idle library threads must sleep,
-# not spin. Files run in the order of their names, which starts the longest early.
+# Three processes for two cores, since some tests mostly wait for a daemon. The longest files start first.
 # ARGS=--random-order shuffles them.
 test: lint
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 3 --dist loadfile \
-		--no-loadscope-reorder $(ARGS)
+	$(PYTEST) --numprocesses 3 --no-loadscope-reorder $(ARGS)
+
+quick: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(PYTEST) --numprocesses 2 -m 'not slow' $(ARGS)
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -70,3 +70,9 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Slow files first, so that no worker starts one while the others finish."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))

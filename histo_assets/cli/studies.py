@@ -2,16 +2,13 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from histo_assets.cli.output import print_failures, print_lines, print_metrics, print_table
 from histo_assets.errors import HistoError, first_few
-
-if TYPE_CHECKING:
-    from histo_assets.defs.running import RunSummary
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 Encoder = Annotated[str, Option(help="One of `histo models`, or any timm name. resnet18 is quick on a CPU.")]
@@ -84,7 +81,7 @@ def run(
 
     summary = run_study(study, select)
     workspace = summary.workspace
-    typer.echo(_computed(summary))
+    typer.echo(summary.describe())
     print_lines(notes(workspace))
     print_metrics(workspace.read_table("clock"))
     if workspace.stamps("results"):
@@ -97,16 +94,6 @@ def run(
     print_lines(summary.obstacles, err=True)
     if summary.failed or summary.obstacles:
         raise typer.Exit(1)
-
-
-def _computed(summary: "RunSummary") -> str:
-    from histo_assets.engine.step import STUDY
-
-    whole = [name for name in summary.built if summary.workspace.steps[name].scope is STUDY]
-    parts = [f"{name} ({count:,})" for name, count in summary.built.items() if name not in whole]
-    if whole:
-        parts.append(first_few(whole[::-1], 3))
-    return f"Computed: {', '.join(parts)}." if parts else "Nothing was recomputed."
 
 
 def ui(

@@ -176,6 +176,17 @@ class Learner:
         return predicted
 
 
+def held_out_clock(clock: Clock, features: SlideFeatures, rows: pl.DataFrame, fold: int) -> Clock:
+    """The clock with the model that predicted this fold. `rows` are those that it was fitted on."""
+    settings, covariates = clock.card.settings, covariate_columns(rows, clock.card.covariate_levels)
+    train = slide_folds(rows, settings.folds, settings.seed) != fold
+    design = replace(Design.of_slides(features, rows), covariates=covariates).subset(train)
+    learner = Learner(settings, len(rows), covariates.shape[1])
+    return replace(
+        clock, model=learner.fit(design, rows["age"].to_numpy()[train, None], group_numbers(rows)[train])
+    )
+
+
 def _drift(model: Model, image: Design, design: Design, seed: int) -> float:
     if isinstance(model, LinearModel):
         mean, sd = image.mean_and_sd()

@@ -1,6 +1,6 @@
 """Steps as assets."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 
 import dagster as dg
@@ -16,7 +16,7 @@ from histo_assets.defs.pictures import Pictures
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.building import Outcome
 from histo_assets.engine.step import STUDY, WHOLE, Step
-from histo_assets.engine.workspace import Workspace
+from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, first_few
 from histo_assets.studies.batches import build_batch
 from histo_assets.study import Study
@@ -35,15 +35,16 @@ def step_assets(study: Study, steps: Sequence[Step]) -> list[dg.AssetsDefinition
     passes: dict[str, list[Step]] = {}
     for step in steps:
         passes.setdefault(step.shared_pass or step.name.replace("/", "__"), []).append(step)
-    return [_asset(study, name, members) for name, members in passes.items()]
+    by_name = {step.name: step for step in steps}
+    return [_asset(study, name, members, by_name) for name, members in passes.items()]
 
 
-def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition:
+def _asset(settings: Study, name: str, steps: list[Step], others: Mapping[str, Step]) -> dg.AssetsDefinition:
     first = steps[0]
 
     @dg.multi_asset(
         name=name,
-        specs=[_spec(step) for step in steps],
+        specs=[_spec(step, others) for step in steps],
         check_specs=[spec for step in steps for spec in _check_specs(step)],
         can_subset=True,
         backfill_policy=None if first.scope is STUDY else dg.BackfillPolicy.multi_run(first.batch_size),
@@ -66,11 +67,19 @@ def _asset(settings: Study, name: str, steps: list[Step]) -> dg.AssetsDefinition
     return compute
 
 
-def _spec(step: Step) -> dg.AssetSpec:
+def _dep(step: Step, upstream: Step) -> dg.AssetDep:
+    # Between two kinds of partition, Dagster would look for equal keys.
+    is_across = STUDY not in (step.scope, upstream.scope) and step.scope is not upstream.scope
+    return dg.AssetDep(
+        asset_key(upstream.name), partition_mapping=dg.AllPartitionMapping() if is_across else None
+    )
+
+
+def _spec(step: Step, others: Mapping[str, Step]) -> dg.AssetSpec:
     columns = {"dagster/column_schema": table_schema(step.schema)} if step.schema else {}
     return dg.AssetSpec(
         asset_key(step.name),
-        deps=[asset_key(name) for name in step.all_deps],
+        deps=[_dep(step, others[name]) for name in step.all_deps],
         description=describe(step),
         group_name=step.group,
         code_version=str(step.version),
@@ -102,7 +111,9 @@ def _materialise(context: dg.AssetExecutionContext, workspace: Workspace, *, for
         return outcome_metadata(outcome) | pictures.of(outcome)
 
     def event(outcome: Outcome) -> dg.AssetObservation | dg.AssetMaterialization:
-        kind = dg.AssetObservation if outcome.stamp.error else dg.AssetMaterialization
+        # A recompute that fails keeps the good result, so its partition must not show as failed.
+        is_kept = force and workspace.state(outcome.step, outcome.key) is State.FRESH
+        kind = dg.AssetObservation if outcome.stamp.error and not is_kept else dg.AssetMaterialization
         return kind(asset_key(outcome.step.name), partition=outcome.key or None, metadata=metadata(outcome))
 
     for done in build_batch(workspace, steps, keys, force=force):

@@ -1,7 +1,7 @@
 """Named jobs for the common intents.
 
 An asset job would put the slide stages in one run, where a bad slide strands its batch, and it cannot span
-slides and tissues. So each job plans as `histo run` does, and starts a run of assets for each batch.
+slides and tissues. So each job plans as `histo run` does, and has a run of assets launched for each batch.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,9 @@ from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, first_few
 from histo_assets.external_cohorts.steps.cohorts import study_cohorts, waiting_words
 from histo_assets.slides.steps import SLIDE
+
+_POOL = "jobs"
+"""So that a second job waits in the queue, and not in a place that the first one's batches need."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,14 @@ def study_jobs(steps: list[Step]) -> list[dg.JobDefinition]:
 
 
 def _job(intent: _Intent) -> dg.JobDefinition:
-    @dg.op(name=f"{intent.name}_batches", description=intent.description, out=dg.Out(dg.Nothing))
+    @dg.op(name=f"{intent.name}_batches", description=intent.description, out=dg.Out(dg.Nothing), pool=_POOL)
     def batches(context: dg.OpExecutionContext, study: StudyResource) -> None:
         try:
             with plain_errors((workspace := study.workspace()).study):
-                summary = run_steps(context.instance, study, _step_names(intent, workspace))
+                summary = run_steps(context.instance, study, _step_names(intent, workspace), context)
         except HistoError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        built: dict = {"partitions built": dict(summary.built)}
+        built = {"outcome": summary.describe()}
         if any(step.is_scheduled and intent.wants(step) for step in workspace.steps.values()):
             for line in (waiting := waiting_words(summary.workspace, study_cohorts(workspace.study))):
                 context.log.warning(line)
@@ -88,6 +91,7 @@ def _job(intent: _Intent) -> dg.JobDefinition:
             message = f"Still waiting for slides or clocks: {first_few(waiting)}. Run embed_slides first."
             raise dg.Failure(message, built, allow_retries=False)
         context.add_output_metadata(built)
+        context.instance.report_engine_event(f"Done. {' '.join(built.values())}", context.run)
 
     @dg.job(name=intent.name, description=f"{intent.description} Each batch is listed under Runs.")
     def job() -> None:

@@ -1,4 +1,4 @@
-"""How steps run on Kubernetes. Under any other launcher, nothing here changes a run."""
+"""Where a run's steps are executed, and what their pods get on Kubernetes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,11 +7,11 @@ from typing import Any
 import dagster as dg
 
 from histo_assets.cluster_settings import NVIDIA_GPU, KubernetesSettings, Toleration
+from histo_assets.defs.liveness import hold_until_exit
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
 from histo_assets.environment import GPU_VARIABLE, was_given_gpu
-from histo_assets.errors import HistoError
 from histo_assets.study import Study
 
 _MODEL_TAG = "histo/runs_a_model"
@@ -86,14 +86,16 @@ class GpuCheckedStudy(StudyResource):
 def study_executor(context: dg.InitExecutorContext) -> dg.Executor:
     # Steps spread over the cores by themselves, and a process for each would only add start-up time.
     in_process = _create(dg.in_process_executor, context)
+    return _StudyExecutor(context, in_process)
+
+
+def is_on_kubernetes(instance: dg.DagsterInstance) -> bool:
     # By name, since dagster-k8s is an extra.
-    if not type(context.instance.run_launcher).__module__.startswith("dagster_k8s"):
-        return in_process
-    return _ClusterExecutor(context, in_process)
+    return type(instance.run_launcher).__module__.startswith("dagster_k8s")
 
 
-class _ClusterExecutor(dg.Executor):
-    """A pod for each step if the run has a model step. Otherwise the run's own pod does it all.
+class _StudyExecutor(dg.Executor):
+    """On Kubernetes, a pod for each step if the run has a model step. Otherwise one process does it all.
 
     A lost step pod is made good by retrying the run. A step's own retry would hang if its pod had been lost
     while starting, since the next pod refuses to run without a record of the first attempt.
@@ -107,16 +109,13 @@ class _ClusterExecutor(dg.Executor):
         return self._in_process.retries
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        if not is_on_kubernetes(self._context.instance):
+            hold_until_exit(self._context.instance, plan_context.run_id)
+            yield from self._in_process.execute(plan_context, execution_plan)
+            return
         from dagster_k8s import k8s_job_executor
 
         add_tags = partial(self._context.instance.add_run_tags, plan_context.run_id)
-        if not self._context.job.get_definition().is_asset_job:
-            # The runs that such a job starts would have no Job, and their models no GPU.
-            add_tags({"dagster/max_retries": "0"})
-            raise HistoError(
-                "The named jobs do all their work in one process, and are for one machine. "
-                "On Kubernetes, materialise the assets or switch on the sensor process_slides."
-            )
         chosen = self._in_process
         steps = map(execution_plan.get_step_by_key, execution_plan.step_keys_to_execute)
         if any(_MODEL_TAG in step.tags for step in steps):

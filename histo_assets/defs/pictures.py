@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from histo_assets.donors.gtex import is_gtex
+from histo_assets.donors.steps import is_protected
 from histo_assets.engine.building import Outcome
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
@@ -39,24 +39,26 @@ class Pictures:
                 continue
             label = f"picture {Path('_' + suffix).stem.strip('_.')}".strip()
             found[label] = self._shown(outcome.step, artifact.path(suffix))
+        step = outcome.step
+        if step.draw and not outcome.stamp.error and self._may_show(step):
+            found["picture"] = _as_markdown("svg+xml", step.draw(self._workspace, outcome.key))
         return found
 
+    def _may_show(self, step: Step) -> bool:
+        return not step.shows_donors or not is_protected(self._workspace)
+
     def _shown(self, step: Step, path: Path) -> dg.MetadataValue:
-        if not step.shows_donors or not _is_protected(self._workspace):
+        if self._may_show(step):
             kind, data = ("svg+xml", path.read_bytes()) if path.suffix == ".svg" else ("jpeg", _small(path))
-            if len(text := base64.b64encode(data).decode()) <= self._room:
-                self._room -= len(text)
-                # As an image, an SVG file can neither run a script nor fetch anything.
-                return dg.MetadataValue.md(f"![picture](data:image/{kind};base64,{text})")
+            if len((shown := _as_markdown(kind, data)).value or "") <= self._room:
+                self._room -= len(shown.value or "")
+                return shown
         return dg.MetadataValue.path(path)
 
 
-def _is_protected(workspace: Workspace) -> bool:
-    """GTEx's exact ages come from dbGaP, also when they were copied into the metadata."""
-    if workspace.study.inputs.dbgap_phenotypes:
-        return True
-    metadata = workspace.inputs.metadata
-    return is_gtex(metadata) and (metadata["age_kind"] == "exact").any()
+def _as_markdown(kind: str, data: bytes) -> dg.MarkdownMetadataValue:
+    # As an image, an SVG file can neither run a script nor fetch anything.
+    return dg.MetadataValue.md(f"![picture](data:image/{kind};base64,{base64.b64encode(data).decode()})")
 
 
 def _small(path: Path) -> bytes:

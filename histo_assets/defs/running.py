@@ -1,13 +1,12 @@
-"""Materialise what is missing or stale, through Dagster, in this process."""
+"""Materialise what is missing or stale, batch after batch, through Dagster."""
 
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import dagster as dg
@@ -16,12 +15,16 @@ from tqdm import tqdm
 from histo_assets.defs.assets import asset_key, on_partition_done, step_assets
 from histo_assets.defs.freshness import freshness_key
 from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, fail_killed_runs, open_instance
+from histo_assets.defs.kubernetes import is_on_kubernetes
+from histo_assets.defs.liveness import fail_dead_runs
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
+from histo_assets.defs.progress import StampWatch, progress_bar
+from histo_assets.defs.queueing import run_queued
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.building import Outcome, remove_abandoned_drafts
 from histo_assets.engine.faults import plain_errors
 from histo_assets.engine.outdated import OUTDATED_FOLDER, set_aside_outdated
-from histo_assets.engine.planning import Batch, next_batches, select_steps
+from histo_assets.engine.planning import Batch, is_due, next_batches, select_steps
 from histo_assets.engine.status import obstacles
 from histo_assets.engine.step import STUDY, WHOLE, Step
 from histo_assets.engine.workspace import State, Workspace
@@ -34,6 +37,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 # Each run has a fixed cost, so quick work gets longer runs.
 _SECONDS_A_RUN, _MAX_KEYS_A_RUN = 60, 1000
+_MOST_QUEUED = 50
 
 
 @dataclass
@@ -45,6 +49,13 @@ class RunSummary:
     failed: list[Outcome] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Why other work that was asked for was left undone."""
+
+    def describe(self) -> str:
+        whole = [name for name in self.built if self.workspace.steps[name].scope is STUDY]
+        parts = [f"{name} ({count:,})" for name, count in self.built.items() if name not in whole]
+        if whole:
+            parts.append(first_few(whole[::-1], 3))
+        return f"Computed: {', '.join(parts)}." if parts else "Nothing was recomputed."
 
 
 def run_study(folder: Path, selection: str | None = None) -> RunSummary:
@@ -59,27 +70,39 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
             return run_steps(instance, StudyResource(folder=str(workspace.study.folder)), names)
 
 
-def run_steps(instance: dg.DagsterInstance, study: StudyResource, names: set[str]) -> RunSummary:
+def run_steps(
+    instance: dg.DagsterInstance,
+    study: StudyResource,
+    names: set[str],
+    job: dg.OpExecutionContext | None = None,
+) -> RunSummary:
     """For `histo run` and the named jobs alike."""
+    say = partial(_announce, job) if job else tqdm.write
     lock = command_line_lock(Path(study.folder))
     try:
         lock.acquire(blocking=False)
     except TimeoutError:
-        tqdm.write("Waiting for another `histo run` on this study.")
+        say("Waiting for another `histo run` or job on this study.")
         lock.acquire()
     try:
         workspace = study.workspace()
         workspace.check_outputs(workspace.steps[name] for name in sorted(names))
         fail_killed_runs(instance)
+        fail_dead_runs(instance)
         if obstacle := workspace.inputs.recheck_addresses():
-            tqdm.write(obstacle)
-        summary = _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names).run()
-        summary.obstacles = obstacles(summary.workspace, names)
+            say(obstacle)
+        summary = _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names, job).run()
+        summary.obstacles += obstacles(summary.workspace, names)
         if moved := set_aside_outdated(summary.workspace):
-            tqdm.write(f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off: {first_few(moved)}")
+            say(f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off: {first_few(moved)}")
         return summary
     finally:
         lock.release()
+
+
+def _announce(job: dg.OpExecutionContext, words: str) -> None:
+    """As an event, which the UI shows whatever the log's level."""
+    job.instance.report_engine_event(words, job.run)
 
 
 @dataclass
@@ -96,8 +119,15 @@ class _HeldStudy:
 
 
 class _Runner:
-    def __init__(self, instance: dg.DagsterInstance, study: _HeldStudy, names: set[str]) -> None:
-        self._instance, self._study, self._names = instance, study, names
+    def __init__(
+        self,
+        instance: dg.DagsterInstance,
+        study: _HeldStudy,
+        names: set[str],
+        job: dg.OpExecutionContext | None,
+    ) -> None:
+        self._instance, self._study, self._names, self._job = instance, study, names, job
+        self._say = partial(_announce, job) if job else None
         self._summary = RunSummary(study.held)
         self._tried: set[tuple[str, str]] = set()
         self._run_sizes: dict[str, int] = {}
@@ -124,7 +154,12 @@ class _Runner:
             if not (batches := next_batches(self._workspace, self._names, self._is_due)):
                 return len(self._tried) > n_tried
             for batch in batches:
-                if batch.steps[0].scope is SLIDE and self._workspace.inputs.remote_slides(batch.keys):
+                is_remote = batch.steps[0].scope is SLIDE and self._workspace.inputs.remote_slides(batch.keys)
+                # Without an origin, the job was started without a daemon.
+                has_daemon = self._job and self._job.run.remote_job_origin
+                if has_daemon and (not is_remote or is_on_kubernetes(self._instance)):
+                    self._queue(batch)
+                elif is_remote:
                     self._run_in_windows(batch)
                 else:
                     with self._progress(batch):
@@ -133,10 +168,10 @@ class _Runner:
 
     def _is_due(self, step: Step, key: str) -> bool:
         """Each partition is tried once. A fresh one that a killed run never reported is reported now."""
-        state = self._workspace.state(step, key)
-        if state is State.WAITING or (step.name, key) in self._tried:
+        if self._workspace.state(step, key) is State.WAITING or (step.name, key) in self._tried:
             return False
-        return self._study.recompute or state is not State.FRESH or key not in self._recorded(step.name)
+        is_unreported = key not in self._recorded(step.name)
+        return self._study.recompute or is_unreported or is_due(self._workspace, step, key, is_asked_for=True)
 
     def _recorded_keys(self, name: str) -> set[str]:
         if self._workspace.steps[name].scope is STUDY:
@@ -166,24 +201,41 @@ class _Runner:
                     for stage in stages:
                         self._run_batch(stage)
 
+    def _record(self, outcome: Outcome) -> None:
+        self._tried.add((outcome.step.name, outcome.key))
+        if outcome.stamp.error:
+            self._summary.failed.append(outcome)
+        elif outcome.was_built:
+            self._summary.built[outcome.step.name] += 1
+
+    def _queue(self, batch: Batch) -> None:
+        """Others do the work, so what became of it is read from the stamps."""
+        assert self._job
+        workspace, ranges = self._workspace, list(key_ranges(self._instance, batch))
+        with progress_bar(batch, self._say) as bar:
+            for start in range(0, len(ranges), _MOST_QUEUED):
+                parts = [Batch(batch.steps, tuple(keys)) for keys in ranges[start : start + _MOST_QUEUED]]
+                watch = StampWatch(workspace, parts)
+                runs = run_queued(self._instance, self._job.run_id, parts, partial(watch.advance, bar))
+                self._tried |= {(step.name, key) for step, key in watch.places}
+                for outcome in (outcomes := list(watch.outcomes())):
+                    self._record(outcome)
+                if stopped := [run.run_id[:8] for run in runs if run.status is dg.DagsterRunStatus.CANCELED]:
+                    raise HistoError(f"Its run {first_few(stopped)} was stopped. Finished work is kept.")
+                watch.advance(bar, is_last=True)
+                failed = [run.run_id[:8] for run in runs if not run.is_success]
+                if failed and not any(outcome.stamp.error for outcome in outcomes):
+                    self._summary.obstacles.append(f"The run {first_few(failed)} failed: see its log.")
+
     @contextmanager
     def _progress(self, batch: Batch) -> Iterator[None]:
-        scope, names = batch.steps[0].scope, [step.name for step in batch.steps]
-        label = "tables" if scope is STUDY else ", ".join(names)
-        total, unit = (len(batch.steps), "asset") if scope is STUDY else (len(batch.keys), scope.name)
-        with tqdm(desc=label, total=total, unit=unit, disable=None) as bar:
-            if bar.disable:
-                # Without a terminal, a job's log would otherwise stay empty for hours.
-                tqdm.write(f"Running {label}: {total:,} {unit}(s).", file=sys.stderr)
+        names = [step.name for step in batch.steps]
+        with progress_bar(batch, self._say) as bar:
 
             def record(outcomes: list[Outcome]) -> None:
                 bar.update(outcomes[0].step.name in names)
                 for outcome in outcomes:
-                    self._tried.add((outcome.step.name, outcome.key))
-                    if outcome.stamp.error:
-                        self._summary.failed.append(outcome)
-                    elif outcome.was_built:
-                        self._summary.built[outcome.step.name] += 1
+                    self._record(outcome)
 
             token = on_partition_done.set(record)
             try:

@@ -6,6 +6,7 @@ stale is decided by the study's own fingerprints, and a sensor asks for exactly 
 
 import time
 from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,15 +14,17 @@ import dagster as dg
 from filelock import Timeout
 
 from histo_assets.defs.assets import asset_key
-from histo_assets.defs.freshness import flag_stale
+from histo_assets.defs.freshness import stale_sensor
 from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_killed_runs
+from histo_assets.defs.liveness import fail_dead_runs
 from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
+from histo_assets.defs.queueing import launch_batches
 from histo_assets.defs.resources import StudyResource
-from histo_assets.defs.ticks import RESTING, Cursor, looking, read_cursor
+from histo_assets.defs.ticks import RESTING, Cursor, looking, read_cursor, skipping_faults
 from histo_assets.engine.outdated import set_aside_outdated
-from histo_assets.engine.planning import Batch, next_batches
+from histo_assets.engine.planning import Batch, is_due, next_batches
 from histo_assets.engine.step import Scope, Step
-from histo_assets.engine.workspace import State, Workspace
+from histo_assets.engine.workspace import Workspace
 from histo_assets.slides.steps import SLIDE
 from histo_assets.store.digests import digest
 
@@ -42,17 +45,18 @@ def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
         dg.DefaultSensorStatus.RUNNING,
     )
     if not per_slide:
-        return [results, flag_stale]
+        return [results, launch_batches, stale_sensor(steps)]
     slides = _refresh_sensor(
         _PROCESS_SLIDES,
         "Masks, tiles and embeds new or changed slides. Off at first, since that can be days of work.",
         per_slide,
         dg.DefaultSensorStatus.STOPPED,
     )
-    return [register_slides, results, slides, flag_stale]
+    return [register_slides, results, slides, launch_batches, stale_sensor(steps)]
 
 
 @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+@skipping_faults
 def register_slides(
     context: dg.SensorEvaluationContext, study: StudyResource
 ) -> dg.SensorResult | dg.SkipReason:
@@ -77,7 +81,9 @@ def _refresh_sensor(
         minimum_interval_seconds=5,
         default_status=status,
     )
+    @skipping_faults
     def refresh(context: dg.SensorEvaluationContext, study: StudyResource) -> dg.SensorResult | dg.SkipReason:
+        fail_dead_runs(context.instance)
         if time.time() < (cursor := read_cursor(context)).rest_until:
             return dg.SkipReason(RESTING)
         if _is_busy(context, study):
@@ -104,17 +110,12 @@ def _due_runs(
 ) -> list[dg.RunRequest] | None:
     """None if there is work, but it is too soon to ask for it again."""
 
-    def is_due(step: Step, key: str) -> bool:
-        if (state := workspace.state(step, key)) is State.FAILED and (stamp := workspace.stamp(step, key)):
-            return stamp.is_retry_due
-        return state in (State.MISSING, State.STALE)
-
     # While slides are being worked through, what follows from them would be redone after every few batches.
     is_on = any(
         own.instigator_name == _PROCESS_SLIDES and own.is_running for own in instance.all_instigator_state()
     )
     first = {name for name, step in workspace.steps.items() if is_on and step.scope is SLIDE}
-    planned = next_batches(workspace, first.union(step_names), is_due)
+    planned = next_batches(workspace, first.union(step_names), partial(is_due, workspace, is_asked_for=False))
     batches = [batch for batch in planned if batch.steps[0].name in step_names]
     runs = list(islice(((own, keys) for own in batches for keys in key_ranges(instance, own)), _MAX_RUNS))
     if not runs:

@@ -1,8 +1,10 @@
 """What a sensor remembers between ticks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 import dagster as dg
 from pydantic import BaseModel
@@ -10,10 +12,14 @@ from pydantic import BaseModel
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.faults import plain_errors, retry_wait_s
 from histo_assets.engine.workspace import Workspace
+from histo_assets.errors import HistoError
 
 RESTING = "The study was looked at a moment ago."
 
 _REST_FOR_EACH_SECOND = 10
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class Cursor(BaseModel):
@@ -44,3 +50,16 @@ def looking(study: StudyResource, cursor: Cursor) -> Iterator[Workspace]:
     with plain_errors(workspace.study):
         yield workspace
     cursor.rest_until = time.time() + _REST_FOR_EACH_SECOND * (time.time() - start)
+
+
+def skipping_faults(evaluate: Callable[_P, _T]) -> Callable[_P, _T | dg.SkipReason]:
+    """A fault in the user's files is the tick's reason for doing nothing, and no stack trace."""
+
+    @wraps(evaluate)
+    def careful(*arguments: _P.args, **options: _P.kwargs) -> _T | dg.SkipReason:
+        try:
+            return evaluate(*arguments, **options)
+        except HistoError as error:
+            return dg.SkipReason(str(error))
+
+    return careful

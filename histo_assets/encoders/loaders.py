@@ -174,7 +174,7 @@ def _exported(spec: EncoderSpec) -> Backbone:
 def _fine_tuned(spec: EncoderSpec) -> Backbone:
     from histo_assets.encoders.tuned_network import load_encoder
 
-    return Backbone(load_encoder(spec, weights_file(spec)), lambda m, x: m(x))
+    return Backbone(load_encoder(spec, weights_file(spec), timm_arguments(spec)), lambda m, x: m(x))
 
 
 LOADERS: dict[str, Callable[[EncoderSpec], Backbone]] = {

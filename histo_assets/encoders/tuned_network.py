@@ -79,13 +79,11 @@ def declaration(base: EncoderSpec, card: EncoderCard, training_donors: list[str]
     )
 
 
-def load_encoder(spec: EncoderSpec, weights: Path) -> TunedEncoder:
+def load_encoder(spec: EncoderSpec, weights: Path, timm_arguments: dict) -> TunedEncoder:
     from torchvision.models import get_model
 
-    from histo_assets.encoders.loaders import timm_arguments
-
     if timm.is_model(spec.source):
-        model = timm.create_model(spec.source, **timm_arguments(spec))
+        model = timm.create_model(spec.source, **timm_arguments)
     else:
         model = get_model(spec.source)
     assert spec.input_px

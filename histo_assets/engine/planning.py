@@ -1,11 +1,11 @@
-"""What to run next. `histo run` and the sensors both ask here."""
+"""What to run next. `histo run`, jobs, sensors and schedules all ask here."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from histo_assets.engine.step import STUDY, WHOLE, Step
-from histo_assets.engine.workspace import Workspace
+from histo_assets.engine.workspace import State, Workspace
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,17 @@ class Batch:
     keys: tuple[str, ...]
 
 
+def is_due(workspace: Workspace, step: Step, key: str, *, is_asked_for: bool) -> bool:
+    """A person's request tries a failure again. Unasked, only a fault of the machine is, after a wait."""
+    if (state := workspace.state(step, key)) is State.FAILED and (stamp := workspace.stamp(step, key)):
+        return is_asked_for or stamp.is_retry_due
+    return state in (State.MISSING, State.STALE)
+
+
 def next_batches(
     workspace: Workspace,
     names: Collection[str],
-    is_due: Callable[[Step, str], bool],
+    is_wanted: Callable[[Step, str], bool],
     among: Sequence[str] | None = None,
 ) -> list[Batch]:
     """The due work, among the named steps, that nothing else due lies upstream of.
@@ -36,10 +43,12 @@ def next_batches(
             due = []
         elif step.scope is STUDY and blockers <= together.keys():
             awaits_others = set(workspace.awaited(step, WHOLE)) - blockers
-            due = [WHOLE] if not awaits_others and (blockers or is_due(step, WHOLE)) else []
+            due = [WHOLE] if not awaits_others and (blockers or is_wanted(step, WHOLE)) else []
         else:
             due = (
-                [] if blockers else [key for key in among or workspace.keys(step.scope) if is_due(step, key)]
+                []
+                if blockers
+                else [key for key in among or workspace.keys(step.scope) if is_wanted(step, key)]
             )
         if due and step.scope is STUDY:
             together[step.name] = step

@@ -89,6 +89,8 @@ class Step:
     """Whether a figure of it may show one donor's values, as points or groups of a few cases do."""
     picture: str | None = None
     """The suffix of the figure to show in the UI, if not all."""
+    draw: Callable[["Workspace", str], bytes] | None = None
+    """A partition as SVG for the UI, where no figure is stored."""
     shown: tuple[Shown, ...] = ()
     """Its blocks in the report. Without any, its figures appear under its name and description."""
     report_part: "ReportPart | None" = None

@@ -6,12 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 
+from histo_assets.analyses.steps.frame import Analysis
 from histo_assets.demo import analyses, expression
 from histo_assets.demo.study import add_settings
 from histo_assets.engine.warehouse import FILE_NAME, query
 from histo_assets.studies.creation import create_study
 from histo_assets.studies.registry import open_workspace, switched_off
 from histo_assets_tests.support import build_all, feature_study
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -146,3 +149,11 @@ def test_a_bare_table_with_odd_names_and_a_small_tissue(tmp_path):
     effects = table(tmp_path / "study", "pathology_effects")
     assert effects["category", "n"].rows() == [("50% (edema)", 120), ("^fibrosis$", 120)]
     assert table(tmp_path / "study", "variance_explained")["factor"].to_list() == ["age"]
+
+
+def test_a_new_version_of_an_analysis_makes_its_summary_stale_too(plan):
+    def versions(version):
+        analysis = Analysis("any", "", pl.Schema(), test=None, draw=None, version=version)
+        return [step.version for step in analysis.steps(open_workspace(plan.folder).study)]
+
+    assert all(new > old for old, new in zip(versions(1), versions(2), strict=True))

@@ -2,6 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import sys
 sys.modules.update(dict.fromkeys(["dagster", "duckdb", "openslide", "anndata", "sklearn", "skimage"]))

@@ -16,6 +16,8 @@ from histo_assets.study import load_study
 from histo_assets.tables.counts import read_counts
 from histo_assets_tests.support import build_all, contents, feature_study, histo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):

@@ -14,6 +14,8 @@ from histo_assets.tables.metadata import FOR_FITTING, read_metadata
 from histo_assets_tests.slides.builders import pink
 from histo_assets_tests.support import histo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def slides(tmp_path):

@@ -13,6 +13,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.report.reading import everything, sections
 from histo_assets_tests.support import histo
 
+pytestmark = pytest.mark.slow
+
 
 def sql(study, query):
     return pl.read_csv(io.StringIO(histo("sql", study, query, "--csv").stdout))

@@ -19,6 +19,8 @@ from histo_assets.clocks.settings import REGRESSORS, ClockSettings
 from histo_assets.stats.ridge import standardised
 from histo_assets_tests.clocks.made_up import made_up
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
 def test_each_regressor_makes_a_clock_whose_file_holds_no_donor(regressor, tmp_path):

@@ -8,6 +8,7 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+import dagster as dg
 from playwright.sync_api import sync_playwright
 
 from histo_assets_tests.conftest import require
@@ -20,6 +21,13 @@ def wait_for(condition, what, seconds=300, every=1):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(every)
     return result
+
+
+def statuses(instance, asset, keys):
+    found = instance.get_status_by_partition(
+        dg.AssetKey.from_user_string(asset), keys, dg.DynamicPartitionsDefinition(name="slide")
+    )
+    return {key: status.name for key, status in found.items() if status}
 
 
 def free_port():

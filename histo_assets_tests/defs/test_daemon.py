@@ -1,19 +1,15 @@
 import dagster as dg
 import polars as pl
+import pytest
 
 from histo_assets.demo.plan import plan_demo
 from histo_assets.demo.study import write_slide_study
-from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
+from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
 from histo_assets_tests.support import histo
 
+pytestmark = pytest.mark.slow
+
 BAD = "DEMO-005-0226"
-
-
-def statuses(instance, asset, keys):
-    found = instance.get_status_by_partition(
-        dg.AssetKey.from_user_string(asset), keys, dg.DynamicPartitionsDefinition(name="slide")
-    )
-    return {key: status.name for key, status in found.items() if status}
 
 
 def test_a_backfill_from_the_browser_survives_a_corrupt_slide_and_ends_in_clocks(tmp_path):

@@ -1,8 +1,10 @@
 import json
 import os
+import socket
 import time
 
 import dagster as dg
+import pytest
 
 from histo_assets.defs.factory import build_definitions
 from histo_assets.defs.resources import StudyResource
@@ -10,6 +12,8 @@ from histo_assets.defs.running import run_study
 from histo_assets.demo.study import add_settings
 from histo_assets.studies.creation import create_study
 from histo_assets_tests.support import feature_study, histo
+
+pytestmark = pytest.mark.slow
 
 
 def slide_study(folder):
@@ -122,3 +126,21 @@ def test_a_stale_result_is_flagged_in_dagster_and_by_histo_sql(tmp_path):
         assert flags() == dict.fromkeys(stale, True)
         dg.materialize(defs.assets, selection="tissues", instance=instance, resources=defs.resources)
         assert flags() == {"tissues": True}
+
+
+def test_an_asset_that_is_switched_off_says_what_would_switch_it_on(tmp_path):
+    add_settings(study := feature_study(tmp_path / "study", 12).folder, {"validation": {"transfer": True}})
+    defs = build_definitions(study)
+    add_settings(study, {"validation": {"transfer": False}})
+    advice = "clock_transfer is switched off. In [validation], set transfer."
+    run = dg.materialize(
+        defs.assets, selection="clock_transfer", resources=defs.resources, raise_on_error=False
+    )
+    assert advice in run.get_step_failure_events()[0].step_failure_data.error.message
+    assert advice in histo("run", study, "--select", "clock_transfer", check=False).stderr
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = histo("ui", slide_study(tmp_path), "--port", taken.getsockname()[1], check=False)
+    assert (result.returncode, "Address already in use" in result.stderr) == (1, True)

@@ -16,9 +16,11 @@ from histo_assets.engine.building import Outcome
 from histo_assets.engine.workspace import State
 from histo_assets.studies.creation import create_study
 from histo_assets.studies.registry import open_workspace
-from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
+from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
 from histo_assets_tests.stored.make import write_slides
 from histo_assets_tests.support import build_all, feature_study
+
+pytestmark = pytest.mark.slow
 
 HOSTILE = "<script>alert(1)</script> **b** [x](javascript:alert(1)) ![i](x.png) _u_ &lt; ~~s~~ \\"
 BAD = "D07-lung"
@@ -83,12 +85,22 @@ def test_recomputing_clocks_leaves_the_slides_alone(study):
     build_all(study, "clock", check=False)
     assert launch(study, "fit_clocks", recompute=True).success
     assert logged(study, "clock")["lung"]["recomputed"].value
+    assert logged(study, "age_gaps")["lung"]["picture"].value.startswith("![picture](data:image/svg")
     assert logged(study, "results")[None]["accuracy"].records[0].data["n_slides"] == 11
     assert [label for label in logged(study, "report")[None] if "picture" in label] == ["picture accuracy"]
     with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
         assert len(instance.fetch_materializations(dg.AssetKey("slide_tiles"), 100).records) == 11
     workspace = open_workspace(study)
     assert workspace.state(workspace.steps["results"]) is State.FRESH
+
+
+def test_a_recompute_that_fails_leaves_its_slides_materialised(study, monkeypatch):
+    monkeypatch.setattr("histo_assets.slides.tiles.place_tiles", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in failure(launch(study, "tile_slides", recompute=True))
+    fresh = list(open_workspace(study).stamps("slide_tiles"))
+    with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
+        assert statuses(instance, "slide_tiles", fresh) == dict.fromkeys(fresh, "MATERIALIZED")
+    assert len(fresh) == 11
 
 
 @pytest.mark.parametrize("settings", [{"device": "gpu"}, {"recompute": "yes"}, {"folder": "elsewhere"}])
@@ -108,7 +120,7 @@ def test_donors_points_are_shown_only_without_protected_ages(tmp_path, monkeypat
             table = read(plan.inputs / name).with_columns(pl.col("slide_id").str.replace("DEMO", "GTEX"))
             (table.write_csv if name.endswith("csv") else table.write_parquet)(plan.inputs / name)
     add_settings(study, {"validation": {"transfer": True, "regressors": ["ridge"], "tissues": ["Lung"]}})
-    build_all(study, "clock_transfer,regressor_comparison")
+    build_all(study, "clock,clock_transfer,regressor_comparison")
     workspace = open_workspace(study)
 
     def picture(name):
@@ -118,6 +130,8 @@ def test_donors_points_are_shown_only_without_protected_ages(tmp_path, monkeypat
 
     assert picture("clock_transfer") is dg.MarkdownMetadataValue
     is_open = ages == "of one's own"
+    clock = Outcome(workspace.steps["clock"], "lung", workspace.stamps("clock")["lung"], was_built=True)
+    assert bool(pictures.Pictures(workspace).of(clock)) is is_open
     assert picture("regressor_comparison") is (dg.MarkdownMetadataValue if is_open else dg.PathMetadataValue)
     monkeypatch.setattr(pictures, "MAX_BYTES", 1000)
     assert picture("clock_transfer") is dg.PathMetadataValue

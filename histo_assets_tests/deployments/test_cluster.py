@@ -1,4 +1,4 @@
-"""One study on one cluster. The tests run in order, and the later ones use the backfill's results."""
+"""One study on one cluster. Its tests share the backfill's results."""
 
 import os
 import shutil
@@ -10,12 +10,15 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from histo_assets.defs.instance import UNFINISHED
+from histo_assets.defs.queueing import JOB_RUN_TAG
 from histo_assets.defs.running import run_study
 from histo_assets.demo.plan import plan_demo
 from histo_assets.demo.study import add_settings, write_slide_study
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.deployments.cluster import deployed
 from histo_assets_tests.deployments.kubelet import gpus_of
+
+pytestmark = pytest.mark.slow
 
 N_DONORS = int(os.environ.get("HISTO_TEST_DONORS", "11"))
 """80 makes it the whole demo."""
@@ -210,9 +213,14 @@ def test_only_model_steps_get_gpus_and_the_rest_of_their_settings(cancelled, clu
         assert not (step and any("projected" in volume for volume in spec["volumes"]))
 
 
-def test_a_named_job_says_what_to_use_instead(backfill, cluster):
-    run_id = cluster.launch("embed_slides")
-    cluster.wait_for(lambda: "dagster/will_retry" in cluster.instance.get_run_by_id(run_id).tags, "the run")
-    assert cluster.instance.get_run_by_id(run_id).tags["dagster/will_retry"] == "false"
-    (event,) = cluster.instance.all_logs(run_id, of_type=dg.DagsterEventType.RUN_FAILURE)
-    assert "process_slides" in event.dagster_event.job_failure_data.error.message
+def test_a_named_job_launches_a_gpu_job(cancelled, cluster, study):
+    instance, slide = cluster.instance, "DEMO-003-0126"
+    add_settings(study, {"embedding": {"device": "cpu"}})
+    (study / "artifacts" / "features" / "resnet18" / f"{slide}.h5").unlink()
+    job = cluster.launch("embed_slides")
+    cluster.wait_for(lambda: instance.get_run_by_id(job).is_finished, "the job", every=2, seconds=600)
+    assert instance.get_run_by_id(job).is_success
+    (batch,) = instance.get_runs(dg.RunsFilter(tags={JOB_RUN_TAG: job}))
+    assert [gpus_of(cluster.pods_of(job)[None]), gpus_of(cluster.pods_of(batch.run_id)[MODEL_STEP])] == [0, 2]
+    assert slide in open_workspace(study).stamps("features/resnet18")
+    cluster.wait_for(lambda: open_workspace(study).stamps("warehouse"), "the results", every=3)

@@ -1,8 +1,11 @@
 import dagster as dg
+import pytest
 
 from histo_assets.defs.running import run_study
 from histo_assets_tests.deployments.servers import DEPLOYMENTS, postgres
 from histo_assets_tests.support import build_all, feature_study
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_study_moves_to_postgres_without_recomputing(tmp_path, monkeypatch):

@@ -4,6 +4,8 @@ import yaml
 from histo_assets_tests.defs.serving import wait_for
 from histo_assets_tests.deployments.cluster import MANIFESTS, apply, kustomize
 
+pytestmark = pytest.mark.slow
+
 JOBS, CORE = "/apis/batch/v1/namespaces/{}/jobs", "/api/v1/namespaces/{}"
 
 

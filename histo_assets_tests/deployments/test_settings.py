@@ -12,6 +12,8 @@ from histo_assets.errors import HistoError
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.test_definitions import slide_study
 
+pytestmark = pytest.mark.slow
+
 
 def pods_by_asset(study):
     return {

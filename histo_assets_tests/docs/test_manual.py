@@ -17,6 +17,8 @@ from histo_assets_tests.docs import desk
 from histo_assets_tests.docs.excuses import EXCUSES
 from histo_assets_tests.docs.pages import PAGES, anchors, blocks, inline
 
+pytestmark = pytest.mark.slow
+
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 _STUDY = re.compile(r"([\w-]*study|STUDY)(/.*)?")
 

@@ -16,6 +16,8 @@ from histo_assets.encoders.slide_encoders import open_slide_encoder
 from histo_assets.encoders.spec import EncoderSpec
 from histo_assets_tests.encoders import seeded
 
+pytestmark = pytest.mark.slow
+
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)

@@ -23,6 +23,8 @@ from histo_assets_tests.encoders.test_runtime import colour_encoder
 from histo_assets_tests.slides.builders import on_white, overwrite_chunk, pink
 from histo_assets_tests.support import histo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def slide_path(tmp_path):

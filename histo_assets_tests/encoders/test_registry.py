@@ -18,6 +18,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.encoders import seeded
 from histo_assets_tests.support import build_all, histo
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 

@@ -11,6 +11,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets.study import load_study
 from histo_assets_tests.support import build_all, feature_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def study(tmp_path):

@@ -20,6 +20,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.serving import dagster_ui, wait_for
 from histo_assets_tests.support import build_all, contents
 
+pytestmark = pytest.mark.slow
+
 STEP = "cohorts/st_mary_s/slide_scores"
 
 
@@ -134,6 +136,11 @@ def test_the_job_names_a_half_copied_slide_as_waiting(study, slides):
     (study / "incoming" / "b.svs").write_bytes(slides[1].read_bytes()[:9000])
     (output,) = (event for event in run_job(study).all_events if event.is_successful_output)
     assert "still being copied: 1 (b)" in output.step_output_data.metadata["waiting"].value
+    workspace = open_workspace(study)
+    (shown,) = workspace.stamps(STEP)["a"].details["ages"]
+    assert (
+        shown["lower"] < shown["predicted_age"] == workspace.read_table("cohort_scores")["predicted_age"][0]
+    )
     assert pl.read_csv(study / "cohorts" / "st_mary_s" / "scores.csv")["slide_id"].to_list() == ["a"]
 
 

@@ -13,6 +13,8 @@ from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets.store.features import read_h5ad
 from histo_assets_tests.support import histo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def clock_file(lung_study):

@@ -24,6 +24,8 @@ from histo_assets.fine_tuning.training import one_cycle
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.support import build_all, histo
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {
     "base": "convnext_atto.d2_in1k",
     "slides_per_stratum": 1,

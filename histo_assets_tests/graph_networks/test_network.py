@@ -15,6 +15,8 @@ from histo_assets.stats.folds import donor_folds
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.support import build_all
 
+pytestmark = pytest.mark.slow
+
 SMALL = Architecture(layers=2, width=16, dropout=0.1)
 TRAINING = Training(epochs=30, batch_size=16, learning_rate=1e-2, gate="unbounded", seed=0, device="cpu")
 GRID = np.argwhere(np.ones((8, 8)))

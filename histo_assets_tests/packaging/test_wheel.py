@@ -14,6 +14,8 @@ from histo_assets.demo.study import make_demo
 from histo_assets.errors import HistoError
 from histo_assets_tests.support import feature_study
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ("histo_assets", "dbt_like_sql")
 

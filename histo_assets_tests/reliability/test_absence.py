@@ -15,6 +15,8 @@ from histo_assets_tests.defs.test_definitions import tick
 from histo_assets_tests.reliability.tiny import results
 from histo_assets_tests.support import contents, feature_study, histo, histo_here
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reported(made_once):
@@ -90,8 +92,7 @@ def test_an_unmounted_folder_of_slides_stops_runs_and_sensors(undisturbed, finis
     defs = build_definitions(study)
     with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance:
         for sensor in ("register_slides", "update_results", "process_slides"):
-            with pytest.raises(HistoError, match=str(slides)):
-                tick(defs, sensor, instance, study)
+            assert str(slides) in tick(defs, sensor, instance, study).skip_message
     assert results(study) == results(undisturbed.study)
 
     away.replace(slides)

@@ -16,6 +16,8 @@ from histo_assets_tests.reliability.tiny import (
     slide_path,
 )
 
+pytestmark = pytest.mark.slow
+
 LUNG = {("clock", "lung"), ("age_gaps", "lung")}
 
 

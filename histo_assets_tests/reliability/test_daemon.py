@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 import dagster as dg
+import pytest
 
 from histo_assets.demo.study import add_settings
 from histo_assets.engine.drafts import claim
@@ -23,6 +24,8 @@ from histo_assets_tests.reliability.tiny import (
     unsettled,
 )
 from histo_assets_tests.support import HISTO
+
+pytestmark = pytest.mark.slow
 
 _START_SENSOR = """
 import json, time, urllib.request as http

@@ -7,6 +7,8 @@ from histo_assets_tests.conftest import require
 from histo_assets_tests.reliability.forked import Point, fill_disk
 from histo_assets_tests.reliability.tiny import FEATURES, drafts, fresh, results, unsettled
 
+pytestmark = pytest.mark.slow
+
 # Where the disk fills, and the room that is left then.
 PLAN = [
     (Point("first start", 10), 0),

@@ -11,6 +11,8 @@ from histo_assets.engine.drafts import claim, remove_abandoned
 from histo_assets_tests.reliability.forked import Point
 from histo_assets_tests.reliability.tiny import FEATURES, drafts, fresh, results, unsettled
 
+pytestmark = pytest.mark.slow
+
 # In the order in which a run reaches them: a phase, its kills, and how many of its kind may pass first.
 PLAN = [
     ("first start", 5, 0),

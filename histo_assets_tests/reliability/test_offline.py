@@ -1,9 +1,13 @@
 import shutil
 import sys
 
+import pytest
+
 from histo_assets_tests.reliability.offline import empty_network
 from histo_assets_tests.reliability.tiny import FEATURES, LUNG_SLIDE, redraw, results, slide_path
 from histo_assets_tests.support import HISTO
+
+pytestmark = pytest.mark.slow
 
 
 def test_runs_and_scores_with_cached_weights_attempt_no_connection(undisturbed, finished):

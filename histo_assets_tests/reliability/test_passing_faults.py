@@ -19,6 +19,8 @@ from histo_assets_tests.defs.test_definitions import tick
 from histo_assets_tests.reliability.forked import Point, Run, fail_with, kill
 from histo_assets_tests.reliability.tiny import ENCODER, FEATURES, LUNG_SLIDE, fresh, results
 
+pytestmark = pytest.mark.slow
+
 DIE_ON_OPENING = """
 import os, sys
 sys.addaudithook(lambda kind, at: kind == "open" and str(at[0]).endswith(%r) and os.kill(os.getpid(), 9))

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import pytest
 
 from histo_assets.blood.model import SUFFIX
 from histo_assets.demo import analyses, blood
@@ -13,6 +14,8 @@ from histo_assets_tests.reliability.forked import Point, fail_with
 from histo_assets_tests.reliability.markers import NUMBER, TEXT, holds_marker, leaks, with_cell
 from histo_assets_tests.reliability.tiny import Site
 from histo_assets_tests.support import feature_study
+
+pytestmark = pytest.mark.slow
 
 
 def choke():

@@ -13,6 +13,8 @@ from histo_assets_tests.reliability import markers
 from histo_assets_tests.reliability.tiny import redraw, results, slide_path
 from histo_assets_tests.support import contents
 
+pytestmark = pytest.mark.slow
+
 N_STEPS = 24
 SELECTIONS = ["[r]esults", "warehouse", "clock", "age_gaps", "slide_tiles", "staging", "clock,[r]esults"]
 USERS_FILES = [

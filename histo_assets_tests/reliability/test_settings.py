@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
 
+import pytest
 import tomlkit
 
 from histo_assets.settings import Settings
@@ -14,6 +15,8 @@ from histo_assets.store.digests import digest
 from histo_assets.studies.registry import open_workspace
 from histo_assets.study import Study
 from histo_assets_tests.reliability.tiny import LUNG_SLIDE, slide_path
+
+pytestmark = pytest.mark.slow
 
 _CASES = tomllib.loads(Path(__file__).with_name("settings.toml").read_text())
 _WHERE_WORK_RUNS = ("folder", "scratch.", "kubernetes.")

@@ -12,6 +12,8 @@ from histo_assets_tests.defs.serving import wait_for
 from histo_assets_tests.reliability.forked import Point, pause
 from histo_assets_tests.reliability.tiny import FEATURES, LUNG_SLIDE, redraw, results, unsettled
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_runs_from_the_first_start_do_the_work_once(undisturbed, tmp_path):
     site = undisturbed.copy_inputs(tmp_path / "site", tmp_path / "logs", warm=True)

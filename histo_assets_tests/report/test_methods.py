@@ -9,6 +9,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.clocks.made_up import made_up, with_recipe
 from histo_assets_tests.support import build_all
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("pooling", "words"),

@@ -28,6 +28,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.conftest import server_program
 from histo_assets_tests.defs.serving import free_port, is_listening, wait_for
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"tiling": {"widths": [224]}, "embedding": {"encoders": ["resnet18"], "max_tiles": 4}}
 
 

@@ -15,6 +15,8 @@ from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.clocks.made_up import made_up
 from histo_assets_tests.support import build_all, contents, histo_here
 
+pytestmark = pytest.mark.slow
+
 SELECTION = "[r]esults,warehouse,marts"
 
 

@@ -21,6 +21,8 @@ from histo_assets_tests.encoders import seeded
 from histo_assets_tests.encoders.stand_ins.tokens import letter_tokenizer
 from histo_assets_tests.support import build_all
 
+pytestmark = pytest.mark.slow
+
 TERMS = read_terms(DEFAULT_TERMS)
 NARROW = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
 

@@ -8,7 +8,9 @@ import polars as pl
 
 from histo_assets.age_maps.steps.report import AGE_MAPS, age_map_part
 from histo_assets.clocks.clock import load_clock
-from histo_assets.clocks.steps.features import TISSUE
+from histo_assets.clocks.fitting import held_out_clock
+from histo_assets.clocks.steps import tissue_rows
+from histo_assets.clocks.steps.features import TISSUE, read_slide_features
 from histo_assets.encoders.steps.named import AVERAGES_TILES, tile_feature_step
 from histo_assets.engine.feature import Feature
 from histo_assets.engine.step import Step, Task
@@ -37,6 +39,7 @@ def age_map_steps(_study: Study) -> list[Step]:
             scope=TISSUE,
             # The clock changes with any of its slides' features, so it stands for them.
             deps=("clock", "age_gaps"),
+            version=2,
             schema=_SCHEMA,
             report_part=age_map_part,
         )
@@ -56,10 +59,14 @@ def _draw(task: Task) -> None:
     chosen = gaps[np.linspace(0, len(gaps) - 1, N_SLIDES).astype(int)]
     features = tile_feature_step(workspace.study, workspace.study.embedding.encoders[0])
     cohort, slides = task.read_table("cohort"), []
-    for slide_id, age, predicted in chosen.select("slide_id", "age", "predicted_age").rows():
+    training = read_slide_features(task), tissue_rows(task)
+    held_out = {fold: held_out_clock(clock, *training, fold) for fold in chosen["fold"].unique()}
+    for slide_id, fold, age, predicted in chosen.select("slide_id", "fold", "age", "predicted_age").rows():
         own = task.of_slide(slide_id)
         tiles = read_tiles(own.input("slide_tiles", ".h5"))
-        age_map = read_age_map(clock, own.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id))
+        age_map = read_age_map(
+            held_out[fold], own.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id)
+        )
         slides.append(MappedSlide(slide_id, age, predicted, slide_picture(own), age_map))
     draw_age_strip(clock.card.tissue, slides, task.output(".svg"))
     means, spreads = np.array([(slide.age_map.ages.mean(), slide.age_map.ages.std()) for slide in slides]).T

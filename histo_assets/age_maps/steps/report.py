@@ -7,9 +7,9 @@ from histo_assets.figures.document import Block, Figure, Opening, Section, Table
 AGE_MAPS, TITLE = "age_maps", "Age maps"
 _READING = (
     "For each tissue, from the left: the slide that looks youngest for its donor's age, a typical one, and "
-    "the one that looks oldest. Red tiles look older than the donor, and blue ones younger. Predicted ages "
-    "are held out, but the maps use the final clock, which has seen these slides. One tile's age is far less "
-    "certain than a slide's."
+    "the one that looks oldest. Red tiles look older than the donor, and blue ones younger. Each map is "
+    "by the model that held its donor out, so its tiles average to the predicted age. One tile's age is far "
+    "less certain than a slide's."
 )
 
 

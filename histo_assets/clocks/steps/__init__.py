@@ -7,6 +7,7 @@ import polars as pl
 
 from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.clock import clock_files, write_clock
+from histo_assets.clocks.figures import draw_predictions
 from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
 from histo_assets.clocks.steps.features import (
@@ -24,6 +25,7 @@ from histo_assets.engine.feature import Feature
 from histo_assets.engine.step import Step, Task
 from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import HistoError, first_few
+from histo_assets.figures.document import Figure
 from histo_assets.store.exports import write_csv
 from histo_assets.study import Study
 
@@ -45,6 +47,7 @@ def clock_steps(study: Study) -> list[Step]:
             reading="Compare `mae_years` with `baseline_mae_years`, the error of guessing the mean age. "
             "`permutation_p` is the share of shuffled-age fits that do as well. `drift_years` is "
             "how far small errors in the features move a prediction.",
+            draw=_draw,
             report_part=accuracy_part,
             methods=(clock_methods,),
         ),
@@ -57,6 +60,7 @@ def clock_steps(study: Study) -> list[Step]:
             deps=("clock",),
             table="age_gaps",
             schema=AGE_GAPS_SCHEMA,
+            draw=_draw,
             jobs=("fit_clocks",),
             reading="A positive gap is older-looking. Use `gap_adj` in associations.",
         ),
@@ -102,6 +106,12 @@ def write_fit(task: Task, fit: TissueFit) -> None:
     fit.predictions.write_parquet(task.output(".predictions.parquet"))
     fit.metrics.write_parquet(task.output(".parquet"))
     task.details |= fit.clock.card.metrics
+
+
+def _draw(workspace: Workspace, key: str) -> bytes:
+    clock = workspace.artifact(workspace.steps["clock"], key)
+    tables = (pl.read_parquet(clock.path(end), glob=False) for end in (".predictions.parquet", ".parquet"))
+    return Figure.drawn(key, "", draw_predictions, *tables).content
 
 
 def _gaps(task: Task) -> None:

@@ -95,6 +95,14 @@ def source_steps(study: Study) -> list[Step]:
     ]
 
 
+def is_protected(workspace: Workspace) -> bool:
+    """GTEx's exact ages come from dbGaP, also when they were copied into the metadata."""
+    if workspace.study.inputs.dbgap_phenotypes:
+        return True
+    metadata = workspace.inputs.metadata
+    return gtex.is_gtex(metadata) and (metadata["age_kind"] == "exact").any()
+
+
 def _slide_table(task: Task) -> None:
     metadata = read_study_metadata(task.workspace.study.inputs)
     task.write_table(metadata.rows.hstack(metadata.own.drop("slide_id")))

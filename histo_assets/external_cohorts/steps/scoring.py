@@ -9,9 +9,11 @@ import polars as pl
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import metadata_row, slide_recipe
 from histo_assets.clocks.settings import CLOCK_SUFFIX
+from histo_assets.donors.steps import is_protected
 from histo_assets.encoders.steps.named import loaded_once, named_spec
+from histo_assets.engine.planning import is_due
 from histo_assets.engine.step import Step, Task
-from histo_assets.engine.workspace import State, Workspace
+from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import DiskFullError, HistoError, SlideError, SlideStatus, TemporaryError
 from histo_assets.external_cohorts.steps.cohorts import Cohort
 from histo_assets.external_cohorts.steps.history import is_recorded, record
@@ -55,12 +57,7 @@ def scoring_step(cohort: Cohort) -> Step:
 def due_slides(workspace: Workspace, cohort: Cohort) -> list[str]:
     """New or changed slides that have arrived whole. A bad slide is not tried again until it changes."""
     step = workspace.steps[cohort.scoring_step]
-    at_fault = {key for key, s in workspace.stamps(step.name, State.FAILED).items() if "status" in s.details}
-    return [
-        key
-        for key in workspace.keys(step.scope)
-        if workspace.state(step, key) not in (State.FRESH, State.WAITING) and key not in at_fault
-    ]
+    return [key for key in workspace.keys(step.scope) if is_due(workspace, step, key, is_asked_for=False)]
 
 
 def _settings(cohort: Cohort, workspace: Workspace, key: str) -> object:
@@ -150,6 +147,8 @@ def _score(cohort: Cohort, task: Task) -> None:
         "n_tiles": scores[0]["n_tiles"][0],
         "clocks": ", ".join(f"{s['clock'][0]} {s['clock_version'][0]}: {s['status'][0]}" for s in scores),
     }
+    if not is_protected(workspace):
+        task.details["ages"] = pl.concat(scores).select("clock", "predicted_age", "lower", "upper").to_dicts()
 
 
 def _covariates(row: pl.DataFrame, clock: Clock) -> list:
