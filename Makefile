@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SERVERS := .venv-servers
-# Idle library threads must sleep, not spin.
-PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --dist loadfile
+# Idle library threads must sleep, not spin. Hundreds of processes start, and must not each compile the source.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --dist loadfile
 
 .PHONY: install servers demo test quick lint benchmark constraints
 

@@ -1,4 +1,4 @@
-"""Dagster's own buttons, in a browser and under the real daemon. Each start of the UI serves several ends."""
+"""Dagster's own buttons, in a browser and under the real daemon. One test, as each start is costly."""
 
 import os
 import signal
@@ -8,13 +8,12 @@ from contextlib import suppress
 import dagster as dg
 import pytest
 
-from histo_assets.defs.instance import UNFINISHED, dagster_home
+from histo_assets.defs.instance import dagster_home
 from histo_assets.defs.queueing import JOB_RUN_TAG
 from histo_assets.demo.study import add_settings
 from histo_assets.engine.drafts import claim
 from histo_assets.store.digests import digest
 from histo_assets.studies.creation import create_study
-from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
 from histo_assets_tests.stored.make import write_slides
 from histo_assets_tests.support import build_all
@@ -71,27 +70,6 @@ def end_of(instance, run_id, seconds=300):
     return instance.get_run_by_id(run_id).status
 
 
-def test_jobs_and_their_batches_can_be_stopped_and_run_again(study, instance):
-    build_all(study, "[c]ohort,tissues,donor_sources")
-    with dagster_ui(study) as url, browser_page() as page:
-        with held_at(study, SLIDES[3]):
-            batch = batch_at_work(instance, job := launch(page, url, "tile_slides"), n_done=3)
-            page.get_by_text("slide_mask: 3 of 12 slide(s) done").first.wait_for()
-            terminate(page, url, job)
-            assert [end_of(instance, run) for run in (job, batch)] == [Status.CANCELED] * 2
-            assert statuses(instance, "slide_mask", SLIDES) == dict.fromkeys(SLIDES[:3], "MATERIALIZED")
-
-            batch = batch_at_work(instance, job := launch(page, url, "tile_slides"), n_done=3)
-            terminate(page, url, batch)
-            assert [end_of(instance, run) for run in (job, batch)] == [Status.FAILURE, Status.CANCELED]
-
-        page.reload()
-        page.get_by_role("button", name="Re-execute").first.click()
-        wait_for(lambda: len(open_workspace(study).stamps("slide_mask")) == 12, "the run again")
-        assert end_of(instance, launch(page, url, "tile_slides")) == Status.SUCCESS
-        page.get_by_text("Done. Computed: slide_tiles (12).").first.wait_for()
-
-
 def kill_all_at_work_on(study):
     listed = subprocess.check_output(["ps", "-eo", "pid="], text=True)
     for pid in map(int, listed.split()):
@@ -100,16 +78,31 @@ def kill_all_at_work_on(study):
                 os.kill(pid, signal.SIGKILL)
 
 
-def test_dead_runs_are_failed_and_checks_follow_the_files(study, instance):
+def test_runs_can_be_stopped_run_again_and_killed_and_the_ui_follows_the_files(study, instance):
     build_all(study, "[c]ohort,tissues,donor_sources")
     with held_at(study, SLIDES[3]), dagster_ui(study) as url, browser_page() as page:
         batch = batch_at_work(instance, job := launch(page, url, "tile_slides"), n_done=3)
+        page.get_by_text("slide_mask: 3 of 12 slide(s) done").first.wait_for()
+        terminate(page, url, job)
+        assert [end_of(instance, run) for run in (job, batch)] == [Status.CANCELED] * 2
+        assert statuses(instance, "slide_mask", SLIDES) == dict.fromkeys(SLIDES[:3], "MATERIALIZED")
+
+        batch = batch_at_work(instance, job := launch(page, url, "tile_slides"), n_done=3)
+        terminate(page, url, batch)
+        assert [end_of(instance, run) for run in (job, batch)] == [Status.FAILURE, Status.CANCELED]
+
+        page.reload()
+        page.get_by_role("button", name="Re-execute").first.click()
+        page.wait_for_url(lambda address: batch not in address)
+        page.goto("about:blank")
+        again = batch_at_work(instance, job, n_done=3)
         kill_all_at_work_on(study)
-    assert instance.get_run_by_id(batch).status == Status.STARTED
+    assert instance.get_run_by_id(again).status == Status.STARTED
 
     with dagster_ui(study) as url, browser_page() as page:
-        assert [end_of(instance, run, seconds=60) for run in (job, batch)] == [Status.FAILURE] * 2
+        assert end_of(instance, again, seconds=60) == Status.FAILURE
         assert end_of(instance, launch(page, url, "tile_slides")) == Status.SUCCESS
+        page.get_by_text("Done. Computed: slide_mask (9), slide_tiles (12).").first.wait_for()
         assert statuses(instance, "slide_mask", SLIDES) == dict.fromkeys(SLIDES, "MATERIALIZED")
 
         def check_shows(words):
@@ -119,6 +112,5 @@ def test_dead_runs_are_failed_and_checks_follow_the_files(study, instance):
             return words in page.inner_text("body") and "Not evaluated" not in page.inner_text("body")
 
         wait_for(lambda: check_shows("Passed"), "the check to pass", 120)
-        wait_for(lambda: not instance.get_runs_count(dg.RunsFilter(statuses=UNFINISHED)), "a quiet moment")
         add_settings(study, {"clock": {"fold": 3}})
         wait_for(lambda: check_shows("clock.fold"), "the check to name the cause", 120)

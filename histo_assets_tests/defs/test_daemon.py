@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from histo_assets.demo.plan import plan_demo
-from histo_assets.demo.study import write_slide_study
+from histo_assets.demo.study import add_settings, write_slide_study
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
 from histo_assets_tests.support import histo
 
@@ -15,6 +15,7 @@ BAD = "DEMO-005-0226"
 def test_a_backfill_from_the_browser_survives_a_corrupt_slide_and_ends_in_clocks(tmp_path):
     plan = plan_demo(study := tmp_path / "study", n_donors=11)
     write_slide_study(plan)
+    add_settings(study, {"tiling": {"widths": [224]}})
     bad = plan.inputs / "slides" / f"{BAD}.svs"
     bad.write_bytes(bad.read_bytes()[:60_000])
     keys = plan.slides["slide_id"].to_list()

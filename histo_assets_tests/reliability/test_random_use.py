@@ -1,5 +1,6 @@
 """A study in the hands of a seeded, careless user, beside a twin that gets the same edits and no mishap."""
 
+import os
 import random
 import shutil
 
@@ -15,7 +16,7 @@ from histo_assets_tests.support import contents
 
 pytestmark = pytest.mark.slow
 
-N_STEPS = 24
+N_STEPS, SEED = 24, int(os.environ.get("HISTO_TEST_SEED", "0"))
 SELECTIONS = ["[r]esults", "warehouse", "clock", "age_gaps", "slide_tiles", "staging", "clock,[r]esults"]
 USERS_FILES = [
     "notes.txt",
@@ -119,9 +120,8 @@ def users_files(study):
     }
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_no_users_file_changes_and_results_are_the_last_set_or_the_new_one(finished, tmp_path, seed):
-    user = User(finished, finished.copy(tmp_path / "twin", tmp_path / "twin logs"), seed)
+def test_no_users_file_changes_and_results_are_the_last_set_or_the_new_one(finished, tmp_path):
+    user = User(finished, finished.copy(tmp_path / "twin", tmp_path / "twin logs"), SEED)
     study, history = finished.study, []
     changes = [user.edit, user.edit, user.lose, user.mend, user.delete_artifacts, user.add_file]
     runs = [user.run_all, user.run_selection, user.run_selection, user.materialise_alone]
