@@ -6,8 +6,6 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from histo_assets.demo.plan import plan_demo
-from histo_assets.demo.study import add_settings, write_slide_study
 from histo_assets_tests.support import histo
 
 pytest_plugins = ["histo_assets_tests.encoders.fixtures"]
@@ -55,14 +53,7 @@ def made_once(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def finished_demo(made_once):
     """The demo after one run, made once for all workers. Read only: `demo_copy` may be changed."""
-
-    def make(folder):
-        write_slide_study(plan_demo(folder))
-        # A third of the embedding. Smaller studies are run with all three widths.
-        add_settings(folder, {"tiling": {"widths": [224]}})
-        histo("demo", folder)
-
-    return made_once("demo", make)
+    return made_once("demo", lambda folder: histo("demo", folder))
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_a_slide_scores_the_same_from_its_file_and_from_the_studys_features(fini
     )
     assert one["predicted_age"].item() == pytest.approx(batch["predicted_age"].item(), abs=1e-3)
 
-    histo("embed", slide, "--out", tmp_path / "other.h5ad", "--encoder", "resnet18", "--widths", "448")
+    histo("embed", slide, "--out", tmp_path / "other.h5ad", "--encoder", "resnet18", "--widths", "224")
     refusal = histo(
         "score", tmp_path / "other.h5ad", "--clock", clock, "--out", tmp_path / "x.csv", check=False
     )
