@@ -7,6 +7,7 @@ import dagster as dg
 from histo_assets.engine.planning import Batch
 from histo_assets.engine.step import STUDY, WHOLE, Scope
 from histo_assets.engine.workspace import Workspace
+from histo_assets.errors import first_few
 
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
@@ -46,3 +47,8 @@ def key_ranges(
 
 def range_tags(keys: Sequence[str]) -> dict[str, str]:
     return {} if keys[0] == WHOLE else dict(zip(_RANGE_TAGS, (keys[0], keys[-1]), strict=True))
+
+
+def batch_tags(batch: Batch, keys: Sequence[str]) -> dict[str, str]:
+    """Of a run of some of the batch's keys. The list of runs shows its assets by them."""
+    return range_tags(keys) | {"histo/assets": first_few([step.name for step in batch.steps], 3)}

@@ -13,9 +13,9 @@ import dagster as dg
 
 from histo_assets.defs.assets import asset_key
 from histo_assets.defs.instance import UNFINISHED
-from histo_assets.defs.partitions import range_tags
+from histo_assets.defs.partitions import batch_tags
 from histo_assets.engine.planning import Batch
-from histo_assets.errors import HistoError, first_few
+from histo_assets.errors import HistoError
 
 JOB_TAG, JOB_RUN_TAG = "histo/job", "histo/job_run"
 _WANTED_TAG, _ROUND_TAG = ".dagster/histo_wanted", "histo/round"
@@ -55,7 +55,7 @@ def run_queued(
     wanted: list[dict[str, Any]] = []
     for batch in batches:
         names = [step.name for step in batch.steps]
-        tags = range_tags(batch.keys) | of_round | {"histo/assets": first_few(names, 3)}
+        tags = batch_tags(batch, batch.keys) | of_round
         wanted.append({"assets": names, "tags": tags})
     deadline = time.monotonic() + _LAUNCHED_WITHIN_S
     try:

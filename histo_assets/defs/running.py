@@ -17,7 +17,7 @@ from histo_assets.defs.freshness import freshness_key
 from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, fail_killed_runs, open_instance
 from histo_assets.defs.kubernetes import is_on_kubernetes
 from histo_assets.defs.liveness import fail_dead_runs
-from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
+from histo_assets.defs.partitions import batch_tags, key_ranges, partition_changes, partitioned_scopes
 from histo_assets.defs.progress import StampWatch, progress_bar
 from histo_assets.defs.queueing import run_queued
 from histo_assets.defs.resources import StudyResource
@@ -259,7 +259,7 @@ class _Runner:
             - dg.AssetSelection.checks(*map(freshness_key, batch.steps)),
             instance=self._instance,
             resources={"study": self._study},
-            tags=range_tags(keys) | COMMAND_LINE_TAG | {"histo/assets": first_few(names, 3)},
+            tags=batch_tags(batch, keys) | COMMAND_LINE_TAG,
             run_config=_QUIET,
             raise_on_error=False,
         )
