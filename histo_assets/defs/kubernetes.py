@@ -12,6 +12,7 @@ from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
 from histo_assets.environment import GPU_VARIABLE, was_given_gpu
+from histo_assets.errors import HistoError
 from histo_assets.study import Study
 
 _MODEL_TAG = "histo/runs_a_model"
@@ -70,15 +71,18 @@ class GpuCheckedStudy(StudyResource):
 
     def workspace(self) -> Workspace:
         """Fails before any slide is tried, so that none is blamed for the node's fault."""
-        from histo_assets.encoders.opening import has_cuda
+        from histo_assets.encoders.opening import torch_device
 
         workspace = super().workspace()
-        if was_given_gpu() and workspace.study.embedding.device != "cpu" and not has_cuda():
-            raise dg.Failure(
-                "This pod was given a GPU, but torch finds no CUDA. Check the node's driver, and that the "
-                "image is the CUDA one. To do without GPUs, set `gpus = 0` under [kubernetes] in study.toml.",
-                allow_retries=False,
-            )
+        if was_given_gpu() and workspace.study.embedding.device != "cpu":
+            try:
+                torch_device("cuda")
+            except HistoError as error:
+                raise dg.Failure(
+                    f"This pod was given a GPU, but finds no CUDA to use. {error} To do without GPUs, "
+                    "set `gpus = 0` under [kubernetes] in study.toml.",
+                    allow_retries=False,
+                ) from None
         return workspace
 
 

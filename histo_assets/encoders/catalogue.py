@@ -49,7 +49,7 @@ _ENTRIES = (
            pooling="cls", is_gated=True, may_have_seen_gtex=True,
            arguments={"init_values": 1e-5, "dynamic_img_size": True, "num_classes": 0}),
     _entry("uni2", "timm_hub", "MahmoodLab/UNI2-h", 224, "imagenet", 1536, _NC_ND,
-           pooling="cls", is_gated=True,
+           pooling="cls", is_gated=True, gpu_precision="bf16",
            arguments=_SWIGLU | {"img_size": 224, "patch_size": 14, "depth": 24, "num_heads": 24,
                                 "embed_dim": 1536, "mlp_ratio": 5.33334, "init_values": 1e-5,
                                 "no_embed_class": True, "reg_tokens": 8, "dynamic_img_size": True,

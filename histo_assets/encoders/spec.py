@@ -50,6 +50,8 @@ class EncoderSpec(Settings):
     folder: Path | None = Field(None, exclude=True)
     """Local weights, in the hub's layout."""
     brings_code: bool = Field(default=False, exclude=True)
+    gpu_precision: Literal["fp16", "bf16", "fp32"] = Field("fp16", exclude=True)
+    """Tried first under the precision `auto`. fp16 is as fast as bf16 and eight times finer."""
     is_gated: bool = Field(default=False, exclude=True)
     licence: str = Field("not stated", exclude=True)
     may_have_seen_gtex: bool = Field(default=False, exclude=True)

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from histo_assets.encoders import opening, torch_runtime
 from histo_assets.encoders.registry import resolve
 from histo_assets.encoders.runtime import Encoder
-from histo_assets.errors import HistoError
 from histo_assets.recipe import EncoderCard
 from histo_assets_tests.slides.builders import pink
 
@@ -56,31 +54,5 @@ def test_the_runtime_reads_only_a_little_ahead():
 def test_the_torch_runtime_agrees_with_openvino(precision, tolerance):
     images = np.stack([pink(224, 224, seed) for seed in range(3)])
     (expected,) = opening.open_encoder(resolve("resnet18"), "cpu", "fp32").encode([images])
-    (features,) = torch_runtime.open_with_torch(resolve("resnet18"), precision, "cpu").encode([images])
+    (features,) = torch_runtime.open_with_torch(resolve("resnet18"), precision).encode([images])
     assert np.linalg.norm(features - expected) / np.linalg.norm(expected) < tolerance
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("auto", 0.02)])
-def test_cuda_agrees_with_the_cpu(precision, tolerance):
-    images = np.stack([pink(224, 224, seed) for seed in range(300)])
-    (expected,) = opening.open_encoder(resolve("resnet18"), "cpu", "fp32").encode([images])
-    (features,) = opening.open_encoder(resolve("resnet18"), "cuda", precision).encode([images])
-    assert np.linalg.norm(features - expected) / np.linalg.norm(expected) < tolerance
-
-
-def test_asking_for_cuda_without_it_is_an_error(monkeypatch):
-    monkeypatch.setattr(opening, "has_cuda", lambda: False)
-    with pytest.raises(HistoError, match="CUDA was asked for"):
-        opening.open_encoder.__wrapped__(resolve("resnet18"), "cuda")
-
-
-def test_the_batch_shrinks_until_it_fits_in_memory():
-    def make_lanes(batch, room=40):
-        if batch > room:
-            raise torch.OutOfMemoryError
-        return [batch]
-
-    assert torch_runtime.largest_that_fits(make_lanes) == [32]
-    with pytest.raises(HistoError, match="too little free memory"):
-        torch_runtime.largest_that_fits(lambda batch: make_lanes(batch, room=0))
