@@ -16,10 +16,8 @@ from histo_assets.encoders.embedding import embed_tiles
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.recipe import Tiling
-from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
-from histo_assets.slides.thumbnail import read_thumbnail
-from histo_assets.slides.tiles import place_tiles
+from histo_assets.slides.tiling import lay_out
 
 
 def main() -> None:
@@ -37,7 +35,7 @@ def main() -> None:
 
         def run() -> None:
             with open_slide(path) as slide, tempfile.TemporaryDirectory() as scratch:
-                tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
+                tiles = lay_out(slide, tiling).tiles
                 embed_tiles(slide, tiles, tiling, [encoder], [Path(scratch, "features.h5")])
                 counts.append(len(tiles) * len(tiling.widths))
 

@@ -11,11 +11,9 @@ from benchmarks.measuring import Row, alternately, rate_row, seconds
 from benchmarks.slides import Scan
 from histo_assets.environment import usable_cores
 from histo_assets.recipe import Tiling
-from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.stream import stream_tiles
-from histo_assets.slides.thumbnail import read_thumbnail
-from histo_assets.slides.tiles import place_tiles
+from histo_assets.slides.tiling import lay_out
 
 _REFERENCE_PX = 1.2e8
 """OpenSlide reads a run of neighbouring tiles worth this many pixels, from the middle of the slide."""
@@ -37,7 +35,7 @@ def reading(repeats: int) -> Iterator[Row]:
 
 def _compare(scan: Scan, tiling: Tiling, repeats: int) -> Iterator[Row]:
     with open_slide(scan.path) as slide:
-        tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
+        tiles = lay_out(slide, tiling).tiles
         sides = [width * tiles.width // tiling.stride for width in tiling.widths]
         count = min(len(tiles), int(_REFERENCE_PX / sum(side**2 for side in sides)))
         sample = range((len(tiles) - count) // 2, (len(tiles) + count) // 2)

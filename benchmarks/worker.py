@@ -47,17 +47,15 @@ def histo_job(model_name: str | None, precision: Any) -> Job:
     from histo_assets.encoders.opening import open_encoder
     from histo_assets.encoders.registry import resolve
     from histo_assets.recipe import Tiling
-    from histo_assets.slides.mask import find_tissue
     from histo_assets.slides.opening import open_slide
-    from histo_assets.slides.thumbnail import read_thumbnail
-    from histo_assets.slides.tiles import place_tiles
+    from histo_assets.slides.tiling import lay_out
 
     encoder = open_encoder(resolve(model_name), "cpu", precision) if model_name else None
     tiling = Tiling(widths=(224,))
 
     def job(path: str) -> int:
         with open_slide(Path(path)) as slide:
-            tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
+            tiles = lay_out(slide, tiling).tiles
             if encoder:
                 embed_tiles(slide, tiles, tiling, [encoder], [Path(f"{path}.features.h5")])
         return len(tiles)

@@ -3,7 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Clock", "Fitted", "HistoError", "SlideWarning", "embed", "fit", "load_clock", "score", "tile"]
+__all__ = [
+    "Clock",
+    "Fitted",
+    "HistoError",
+    "SlideWarning",
+    "code_location",
+    "embed",
+    "fit",
+    "load_clock",
+    "score",
+    "tile",
+]
 
 if TYPE_CHECKING:
     from histo_assets.api.public import (
@@ -17,12 +28,14 @@ if TYPE_CHECKING:
         score,
         tile,
     )
+    from histo_assets.defs.factory import code_location
 else:
     # Loaded on first use, so that `histo --help` is instant.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("histo_assets.api.public"), name)
+        module = "defs.factory" if name == "code_location" else "api.public"
+        return getattr(import_module(f"histo_assets.{module}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -65,16 +65,18 @@ class SlideError(HistoError):
 
 
 def says_disk_is_full(error: BaseException) -> bool:
-    return any(isinstance(own, DiskFullError) or _NO_ROOM_WORDS.search(str(own)) for own in _chain(error))
+    return any(
+        isinstance(cause, DiskFullError) or _NO_ROOM_WORDS.search(str(cause)) for cause in _chain(error)
+    )
 
 
 def machine_fault(error: BaseException) -> str | None:
     """If the machine caused this error, what it lacked. The words are never the error's own."""
-    for own in _chain(error):
-        if isinstance(own, MemoryError) or _NO_MEMORY_WORDS.search(str(own)):
+    for cause in _chain(error):
+        if isinstance(cause, MemoryError) or _NO_MEMORY_WORDS.search(str(cause)):
             return _NO_MEMORY
         for code in _MACHINE_FAULTS:
-            if (isinstance(own, OSError) and own.errno == code) or os.strerror(code) in str(own):
+            if (isinstance(cause, OSError) and cause.errno == code) or os.strerror(code) in str(cause):
                 return os.strerror(code)
     return None
 
@@ -89,7 +91,7 @@ def as_slide_fault(error: BaseException) -> SlideError | None:
 def is_temporary(error: BaseException) -> bool:
     """Looks at what led to the error too: a reader calls a slide corrupt when the disk failed under it."""
     kinds = (TemporaryError, ConnectionError, TimeoutError)
-    return any(isinstance(own, kinds) for own in _chain(error)) or machine_fault(error) is not None
+    return any(isinstance(cause, kinds) for cause in _chain(error)) or machine_fault(error) is not None
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -17,8 +17,8 @@ from histo_assets.external_cohorts.settings import CohortSettings
 from histo_assets.fine_tuning.settings import FineTuning
 from histo_assets.graph_networks.settings import GraphSettings
 from histo_assets.recipe import Tiling
+from histo_assets.remote.addresses import Address
 from histo_assets.settings import Settings, StudyPath
-from histo_assets.slides.addresses import Address
 from histo_assets.slides.scratch import ScratchSettings
 from histo_assets.store.formats import read_toml
 from histo_assets.text_scores.settings import TextSettings

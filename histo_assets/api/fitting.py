@@ -40,7 +40,7 @@ class Fitted:
     def __repr__(self) -> str:
         """Without the age gaps, so that a saved notebook holds no donor's age."""
         errors = self.metrics.select("tissue", "mae_years", "baseline_mae_years").rows()
-        lines = [f"{name}: MAE {own:.2f} years; guessing the mean, {mean:.2f}" for name, own, mean in errors]
+        lines = [f"{name}: MAE {mae:.2f} years; guessing the mean, {mean:.2f}" for name, mae, mean in errors]
         return "\n".join(lines + self.notes)
 
     def write(self, folder: PathLike) -> None:
@@ -81,8 +81,8 @@ def fit_clocks(
     reasons |= dict.fromkeys(matching.without_slide, "no features")
 
     fits = {
-        tissue: fit_tissue(features, own, settings)
-        for tissue, own in tqdm(usable.items(), unit="tissue", disable=None, leave=False)
+        tissue: fit_tissue(features, of_tissue, settings)
+        for tissue, of_tissue in tqdm(usable.items(), unit="tissue", disable=None, leave=False)
     }
     return Fitted(
         clocks={tissue: fit.clock for tissue, fit in fits.items()},

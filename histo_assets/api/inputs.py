@@ -43,7 +43,7 @@ def slide_inputs(given: Any) -> list[Path]:
 
 
 def paths_among(*given: object) -> list[Path]:
-    return [as_path(own).absolute() for own in given if isinstance(own, str | os.PathLike)]
+    return [as_path(item).absolute() for item in given if isinstance(item, str | os.PathLike)]
 
 
 def is_in_memory(given: object) -> bool:

@@ -41,7 +41,7 @@ def table_output(
 ) -> OutputSet:
     """One CSV file, which has one of these headers."""
     return _one_file(
-        path, lambda _: any(_has_header(path, own) for own in headers), inputs, is_private=is_private
+        path, lambda _: any(_has_header(path, header) for header in headers), inputs, is_private=is_private
     )
 
 

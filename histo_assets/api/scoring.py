@@ -55,7 +55,7 @@ def score_inputs(
         if tables:
             raise HistoError(f"Age maps and a tolerance need slides, and {tables[0]} is a feature file.")
         require_linear(clock)
-    scores = [score_feature_set(own, clock, metadata) for own in _feature_sets(tables, clock)]
+    scores = [score_feature_set(feature_set, clock, metadata) for feature_set in _feature_sets(tables, clock)]
     if others := [path for path in inputs if path not in tables]:
         files = _as_in_table(find_slides(others, mpp), metadata)
         scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
@@ -65,7 +65,7 @@ def score_inputs(
 def _feature_sets(tables: list[Path], clock: Clock) -> list[SlideFeatures]:
     """Each file by itself, unless it takes them all to give the clock its columns."""
     each, needed = [read_feature_files([path]) for path in tables], set(clock.card.feature_names)
-    is_split = len(each) > 1 and not any(needed <= set(own.names) for own in each)
+    is_split = len(each) > 1 and not any(needed <= set(feature_set.names) for feature_set in each)
     return [read_feature_files(tables)] if is_split else each
 
 

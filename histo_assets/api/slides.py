@@ -17,12 +17,9 @@ from histo_assets.errors import SlideError, SlideStatus, as_slide_fault
 from histo_assets.recipe import Tiling
 from histo_assets.slides.base import Slide
 from histo_assets.slides.files import SlideFile
-from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
-from histo_assets.slides.sampling import cap_details, capped
-from histo_assets.slides.thumbnail import read_thumbnail
-from histo_assets.slides.tiles import place_tiles
+from histo_assets.slides.tiling import lay_out
 from histo_assets.store.features import SlideFeatures
 
 T = TypeVar("T")
@@ -39,13 +36,12 @@ def tile_slides(files: Sequence[SlideFile], tiling: Tiling, out: Path) -> pl.Dat
     """Write each slide's overlay and tile table. Returns a row for each slide, failed ones too."""
 
     def tile(slide_id: str, slide: Slide) -> int:
-        thumbnail = read_thumbnail(slide)
-        mask = find_tissue(slide, thumbnail, tiling.mask)
-        tiles = place_tiles(slide, mask, tiling)
+        layout = lay_out(slide, tiling)
+        tiles = layout.tiles
         table = pl.DataFrame(tiles.coords, schema=["x", "y"], orient="row")
         with tile_outputs(out, slide_id).writing() as draft:
             table_file, picture = (draft(slide_id + ending) for ending in TILE_ENDINGS)
-            write_overlay(thumbnail, mask, tiles, picture)
+            write_overlay(layout.thumbnail, layout.mask, tiles, picture)
             table.with_columns(width=pl.lit(tiles.width, pl.Int64)).write_parquet(table_file)
         return len(tiles)
 
@@ -76,14 +72,13 @@ def embed_slides(
     """`max_tiles` caps each slide's tiles, by a seeded sample that is spread over it."""
 
     def embed(slide_id: str, slide: Slide) -> SlideEmbedding:
-        tiles = place_tiles(slide, find_tissue(slide, read_thumbnail(slide), tiling.mask), tiling)
+        tiles = lay_out(slide, tiling).tiles
         with ExitStack() as stack:
             drafts = None
             if tile_folder:
                 draft = stack.enter_context(tile_features_output(tile_folder, slide_id).writing())
                 drafts = [draft(f"{slide_id}.h5")]
-            sample, details = capped(tiles, max_tiles, seed), cap_details(max_tiles, seed)
-            return embed_tiles(slide, sample, tiling, [encoder], drafts, details)[0]
+            return embed_tiles(slide, tiles, tiling, [encoder], drafts, max_tiles, seed)[0]
 
     embeddings, failures = for_each_slide(files, embed)
     return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)

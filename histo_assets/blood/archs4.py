@@ -57,8 +57,8 @@ def read_archs4_counts(path: Path, samples: Collection[str]) -> Iterator[Counts]
         for first in range(0, len(columns), _BATCH_SAMPLES):
             batch = columns[first : first + _BATCH_SAMPLES]
             # Samples that share a chunk are read together, so that it is unpacked once.
-            spans = [np.array(list(own)) for _, own in groupby(batch, lambda column: column // width)]
-            parts = [matrix[:, own[0] : own[-1] + 1].T[own - own[0]] for own in spans]
+            spans = [np.array(list(span)) for _, span in groupby(batch, lambda column: column // width)]
+            parts = [matrix[:, span[0] : span[-1] + 1].T[span - span[0]] for span in spans]
             values = np.concatenate(parts, dtype=np.float32, casting="unsafe")
             yield checked_counts(CountFile(ids.gather(batch).to_list(), names, values), path)
 

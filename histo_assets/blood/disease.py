@@ -62,7 +62,10 @@ def organ_gaps(
     )
     scores = pl.concat(
         score_counts(
-            counts, models, np.array([ages[own] for own in counts.samples], float), settings.min_gene_coverage
+            counts,
+            models,
+            np.array([ages[sample] for sample in counts.samples], float),
+            settings.min_gene_coverage,
         )
         for counts in batches
     )
@@ -163,7 +166,7 @@ def _pairs(gaps: pl.DataFrame) -> Iterable[tuple[str, str, pl.DataFrame, pl.Data
 def _contrasts(cases: pl.DataFrame, controls: pl.DataFrame) -> dict[tuple, Contrast]:
     healthy = controls.partition_by(_STRATUM, as_dict=True)
     return {
-        stratum: (own["blood_gap"].to_numpy(), healthy[stratum]["blood_gap"].to_numpy())
-        for stratum, own in cases.partition_by(_STRATUM, as_dict=True).items()
-        if min(len(own), len(healthy.get(stratum, ()))) >= MIN_GROUP
+        stratum: (stratum_cases["blood_gap"].to_numpy(), healthy[stratum]["blood_gap"].to_numpy())
+        for stratum, stratum_cases in cases.partition_by(_STRATUM, as_dict=True).items()
+        if min(len(stratum_cases), len(healthy.get(stratum, ()))) >= MIN_GROUP
     }

@@ -54,10 +54,16 @@ def draw_volcano(effects: pl.DataFrame, path: Path) -> None:
             (~is_found & pl.col("beats_null"), "o", GREY, f"q \u2265 {SIGNIFICANT_Q}"),
             (~pl.col("beats_null"), "x", GREY, "Weak model \u2020"),
         ):
-            if len(own := rows.filter(chosen)):
+            if len(matching := rows.filter(chosen)):
                 face = "none" if colour == GREY else colour
                 axes.plot(
-                    own["effect_years"], own["height"], marker, color=colour, mfc=face, ms=4, label=label
+                    matching["effect_years"],
+                    matching["height"],
+                    marker,
+                    color=colour,
+                    mfc=face,
+                    ms=4,
+                    label=label,
                 )
         for number, row in enumerate(rows.filter(is_found, "beats_null").head(_LABELLED).rows(named=True), 1):
             place = (row["effect_years"], row["height"])

@@ -43,7 +43,7 @@ def write_expression(expression: Expression, path: Path) -> None:
     import anndata
     import pandas as pd
 
-    ids = [" ".join(own) for own in expression.ensembl_ids]
+    ids = [" ".join(gene_ids) for gene_ids in expression.ensembl_ids]
     data = anndata.AnnData(
         expression.values,
         obs=pd.DataFrame(index=pd.Index(expression.donors, dtype=object)),
@@ -55,5 +55,5 @@ def write_expression(expression: Expression, path: Path) -> None:
 def read_expression(path: Path) -> Expression:
 
     stored = read_anndata(path)
-    ids = [own.split() for own in stored.var["ensembl_ids"]]
+    ids = [joined.split() for joined in stored.var["ensembl_ids"]]
     return Expression(list(stored.obs_names), list(stored.var_names), ids, np.asarray(stored.X))

@@ -6,11 +6,10 @@ import numpy as np
 
 from histo_assets.blood.settings import FitSettings
 from histo_assets.errors import HistoError
-from histo_assets.stats.regression import orthonormal_basis, residuals
-from histo_assets.stats.ridge import held_out_errors
+from histo_assets.stats.regression import orthonormal_basis
+from histo_assets.stats.ridge import dual_ridge
 
 ALPHAS = np.logspace(-1, 7, 20)
-_UNPENALISED = 1e30
 _MIN_SD = 1e-4
 """Below this, a gene's spread is float32 rounding."""
 
@@ -52,25 +51,10 @@ def regress(
     mean_age = age.mean(keepdims=True)
     spread = (age - mean_age if settings.remove_age and np.ptp(age) else 0 * age)[:, None]
     transform, design = _learn_transform(expression, spread, mean_age, settings.min_expression)
-    trend = orthonormal_basis(spread)
-    removed = np.column_stack([np.full(len(age), len(age) ** -0.5), trend])
-    # The product is float32 for speed; projecting again clears its rounding from the removed directions.
-    gram = residuals(residuals((design @ design.T).astype(np.float64), removed).T, removed)
-    spectrum, basis = np.linalg.eigh(gram)
-    is_real = spectrum > spectrum[-1] * 1e-7
-    # Age must be in the hat matrix. Age gaps and age-free genes are both orthogonal to age, so without
-    # it a left-out donor follows from the others, and the smallest alpha seems best even for noise.
-    basis = np.column_stack([basis[:, is_real], trend])
-    spectrum = np.append(spectrum[is_real], [_UNPENALISED] * trend.shape[1])
-    intercept = targets.mean(axis=0)
-    centred = targets - intercept
-    projected = basis.T @ centred
-    if settings.alpha is None:
-        errors = held_out_errors(basis.__getitem__, spectrum, centred, projected, np.arange(len(age)), ALPHAS)
-        alpha = ALPHAS[errors.argmin(axis=0)]
-    else:
-        alpha = np.full(targets.shape[1], settings.alpha)
-    return Regression(transform, design, basis @ (projected / (spectrum[:, None] + alpha)), intercept, alpha)
+    removed = orthonormal_basis(np.column_stack([np.ones(len(age)), spread]))
+    alphas = ALPHAS if settings.alpha is None else np.array([settings.alpha])
+    dual, alpha = dual_ridge(design, targets, removed, alphas)
+    return Regression(transform, design, dual, targets.mean(axis=0), alpha)
 
 
 def _learn_transform(
@@ -79,7 +63,7 @@ def _learn_transform(
     center = expression.mean(axis=0, dtype=np.float64).astype(np.float32)
     design = expression - center
     spread = spread.astype(np.float32)
-    age_slope = (np.linalg.pinv(spread) @ design)[0]
+    age_slope = spread[:, 0] @ design / (np.square(spread).sum() or 1)
     design -= spread * age_slope
     sd = np.sqrt(np.einsum("ij,ij->j", design, design) / len(design))
     is_used = (center > min_expression) & (sd > _MIN_SD)

@@ -74,10 +74,10 @@ def _score(counts: Counts, model: BloodModel, age: np.ndarray, min_coverage: flo
 def _match_genes(counts: Counts, card: BloodCard) -> np.ndarray:
     """For each of the file's genes, the model's gene or -1. Ids come first, since symbols get renamed."""
     by_symbol = {gene.upper(): at for at, gene in enumerate(card.genes)}
-    by_id = {own: at for at, ids in enumerate(card.ensembl_ids) for own in ids}
+    by_id = {gene_id: at for at, ids in enumerate(card.ensembl_ids) for gene_id in ids}
     return np.array(
         [
-            next((by_id[own] for own in ids if own in by_id), by_symbol.get(gene.upper(), -1))
+            next((by_id[gene_id] for gene_id in ids if gene_id in by_id), by_symbol.get(gene.upper(), -1))
             for gene, ids in zip(counts.genes, counts.ensembl_ids, strict=True)
         ],
         dtype=np.int64,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from histo_assets.cli.output import exit_on_failures, print_lines
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, is_temporary
 from histo_assets.fetch import open_data
 from histo_assets.fetch.open_data import BY_HAND, OPEN_INPUTS
 
@@ -55,6 +55,8 @@ def fetch(
                 _announce(*open_data.fetch_file(downloader, url, out))
         except HistoError as error:
             failures[name] = error
+    if any(map(is_temporary, (error for error in failures.values() if isinstance(error, Exception)))):
+        typer.echo("Run the command again to resume.", err=True)
     exit_on_failures(failures)
 
 
@@ -65,7 +67,7 @@ def _announce(path: Path, is_new: bool) -> None:  # noqa: FBT001
 def _fetch_slides(downloader: "Downloader", slides: list[str], out: Path) -> dict[str, object]:
     from tqdm import tqdm
 
-    from histo_assets.fetch.downloads import UnreachableError
+    from histo_assets.remote.addresses import TransferError
 
     failures: dict[str, object] = {}
     were_new, unreachable = [], 0
@@ -75,7 +77,7 @@ def _fetch_slides(downloader: "Downloader", slides: list[str], out: Path) -> dic
             unreachable = 0
         except HistoError as error:
             failures[slide] = error
-            unreachable = unreachable + 1 if isinstance(error, UnreachableError) else 0
+            unreachable = unreachable + 1 if isinstance(error, TransferError) else 0
         if unreachable == _MAX_UNREACHABLE_IN_A_ROW:
             failures["slides"] = "stopped, as the server keeps failing."
             break

@@ -45,8 +45,8 @@ def tile_reliability(
     settings: ValidationSettings,
 ) -> pl.DataFrame:
     """A row for each tile count that half of the tissue's slides allow. All rows use the same slides."""
-    own = features.take(rows["slide_id"].to_list())
-    available, draws = own.obs["n_tiles"].to_numpy(), settings.draws
+    of_tissue = features.take(rows["slide_id"].to_list())
+    available, draws = of_tissue.obs["n_tiles"].to_numpy(), settings.draws
     counts = [
         count
         for count in sorted(set(settings.tile_counts))
@@ -63,7 +63,7 @@ def tile_reliability(
     learner = Learner(clock.for_tissue(rows["tissue"][0]), len(rows))
     predicted = np.empty((len(counts), len(rows), draws))
     for train, test in splits(slide_folds(rows, clock.folds, clock.seed)):
-        model = learner.fit(own.values[train].astype(np.float64), age[train, None], donors[train])
+        model = learner.fit(of_tissue.values[train].astype(np.float64), age[train, None], donors[train])
         for slide in chosen[test[chosen]]:
             tiles = read_tiles(rows["slide_id"][int(slide)])
             for i, count in enumerate(counts):

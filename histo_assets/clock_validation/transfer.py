@@ -20,7 +20,7 @@ def held_out_predictions(
     features: SlideFeatures, source: pl.DataFrame, targets: pl.DataFrame, settings: ClockSettings
 ) -> np.ndarray:
     """Each target slide's age, from the image alone, by the source's model that never saw its donor."""
-    own, theirs = (features.take(rows["slide_id"].to_list()).values for rows in (source, targets))
+    ours, theirs = (features.take(rows["slide_id"].to_list()).values for rows in (source, targets))
     own_folds, their_folds = (slide_folds(rows, settings.folds, settings.seed) for rows in (source, targets))
     donors, age = group_numbers(source), source["age"].to_numpy()
     learner, predicted = (
@@ -29,7 +29,7 @@ def held_out_predictions(
     )
     for _, test in splits(their_folds):
         train = own_folds != their_folds[test][0]
-        model = learner.fit(own[train].astype(np.float64), age[train, None], donors[train])
+        model = learner.fit(ours[train].astype(np.float64), age[train, None], donors[train])
         predicted[test] = model.predict(theirs[test])[:, 0]
     return predicted
 

@@ -50,13 +50,13 @@ def draw_predictions(points: pl.DataFrame, metrics: pl.DataFrame, path: BinaryIO
     with figure(path, 0.4 + side * across, 0.3 + (side + 0.25) * down, note) as drawing:
         for at, row in enumerate(metrics.rows(named=True)):
             axes = drawing.add_subplot(down, across, at + 1)
-            own = points.filter(tissue=row["tissue"])
+            of_tissue = points.filter(tissue=row["tissue"])
             axes.plot(limits, limits, color=GREY, linewidth=0.8, linestyle=":")
-            if "predicted_sd_years" in own.columns:
-                x, y, spread = own.select("age", "predicted_age", "predicted_sd_years").to_numpy().T
+            if "predicted_sd_years" in of_tissue.columns:
+                x, y, spread = of_tissue.select("age", "predicted_age", "predicted_sd_years").to_numpy().T
                 axes.errorbar(x, y, spread, marker="o", markersize=3.5, linewidth=1)
             else:
-                _slides(axes, own, limits, is_raster=len(points) > _MOST_VECTOR_POINTS)
+                _slides(axes, of_tissue, limits, is_raster=len(points) > _MOST_VECTOR_POINTS)
             axes.set(xlim=limits, ylim=limits)
             axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             name = textwrap.fill(clipped(row["tissue"], 50), int(15 * side))

@@ -26,9 +26,9 @@ def without_leaks(features: SlideFeatures, rows: pl.DataFrame) -> tuple[pl.DataF
         return rows, []
     # Features that our own encoder made from pixels can have no stray column.
     may_be_stray = not features.recipe or features.names != features.recipe.feature_names
-    for own in rows.partition_by("tissue"):
-        if own["donor_id"].n_unique() >= _MIN_DONORS and own["age"].n_unique() > 1:
-            _refuse_age_columns(features, own, may_be_stray=may_be_stray)
+    for of_tissue in rows.partition_by("tissue"):
+        if of_tissue["donor_id"].n_unique() >= _MIN_DONORS and of_tissue["age"].n_unique() > 1:
+            _refuse_age_columns(features, of_tissue, may_be_stray=may_be_stray)
     return _with_groups(features, rows)
 
 
@@ -42,7 +42,7 @@ def _with_groups(features: SlideFeatures, rows: pl.DataFrame) -> tuple[pl.DataFr
         return rows, []
     names, donors = np.unique(ordered["donor_id"].to_numpy(), return_inverse=True)
     groups = dict(zip(ordered["donor_id"], names[joined_donors(donors, sets)], strict=True))
-    listed = [" = ".join(own["slide_id"][:3]) for own in shared.partition_by("near_equal")]
+    listed = [" = ".join(copies["slide_id"][:3]) for copies in shared.partition_by("near_equal")]
     note = (
         f"Equal or near-equal slides under different donors: {len(shared):,} ({first_few(listed)}). "
         "Such donors share a fold. If these are copies, remove them."

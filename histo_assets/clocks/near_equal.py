@@ -73,7 +73,9 @@ def _radius(points: np.ndarray) -> float:
     if near < 2:
         return _EQUAL
     probes, norms = points[:: -(-len(points) // _PROBES)], np.vecdot(points, points)
-    squares = [np.partition(norms - 2 * points @ own, (near, far))[[near, far]] + own @ own for own in probes]
+    squares = [
+        np.partition(norms - 2 * points @ point, (near, far))[[near, far]] + point @ point for point in probes
+    ]
     inner, outer = np.sqrt(np.maximum(np.median(squares, axis=0), _EQUAL**2))
     dimensions = np.log(far / near) / max(np.log(outer / inner), 1e-9)
     share = np.interp(dimensions, list(_SHARE_BY_DIMENSIONS), list(_SHARE_BY_DIMENSIONS.values()))

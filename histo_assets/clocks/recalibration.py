@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.gaps import gap_trend
 from histo_assets.errors import HistoError
 from histo_assets.stats.intervals import conformal_half_width
+from histo_assets.stats.lines import line
 
 MIN_DONORS = 10
 RECALIBRATION_SCHEMA = pl.Schema(
@@ -38,7 +38,7 @@ def recalibrated(scores: pl.DataFrame) -> pl.DataFrame:
     folds, age, result = fold_of_donor[donors], scores["age"].to_numpy(), np.empty_like(predicted)
     for fold in np.unique(folds):
         train = is_known & (folds != fold)
-        intercept, slope = gap_trend(predicted[train], age[train])
+        intercept, slope = line(predicted[train], age[train])
         result[folds == fold] = intercept + slope * predicted[folds == fold]
     half_width = conformal_half_width(np.abs(result - age)[is_known], known_numbers)
     value = pl.lit(pl.Series(result, nan_to_null=True))

@@ -1,7 +1,5 @@
 """Apply a clock. A slide's score never depends on the slides scored with it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -11,10 +9,6 @@ from histo_assets.errors import HistoError, SlideError, SlideStatus, first_few
 from histo_assets.recipe import Recipe
 from histo_assets.stats.ridge import LinearModel
 from histo_assets.store.features import SlideFeatures
-
-if TYPE_CHECKING:
-    pass
-
 
 FAR_FROM_TRAINING = "far_from_training"
 

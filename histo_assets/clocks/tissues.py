@@ -15,11 +15,11 @@ def split_by_tissue(
     usable, skipped = {}, {}
     names = dict.fromkeys([*COHORT_COLUMNS, *settings.covariates, f"^{DONOR_GROUP}$"])
     columns = rows.select(*names).sort("tissue", "slide_id")
-    for (tissue,), own in columns.partition_by("tissue", as_dict=True).items():
-        if reason := obstacle(own, settings):
+    for (tissue,), of_tissue in columns.partition_by("tissue", as_dict=True).items():
+        if reason := obstacle(of_tissue, settings):
             skipped[str(tissue)] = reason
         else:
-            usable[str(tissue)] = own
+            usable[str(tissue)] = of_tissue
     return usable, skipped
 
 

@@ -32,7 +32,9 @@ class TrainingRange:
         scaled = (features - self.center) / self.scale
         along = scaled @ self.axes
         off = scaled - along @ self.axes.T
-        return np.sqrt(np.stack([np.vecdot(own, own) for own in (along / self.axis_sd, off)], axis=-1))
+        return np.sqrt(
+            np.stack([np.vecdot(offset, offset) for offset in (along / self.axis_sd, off)], axis=-1)
+        )
 
 
 def fit_training_range(image: Design, folds: np.ndarray, n_donors: int) -> TrainingRange:

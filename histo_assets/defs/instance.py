@@ -7,10 +7,8 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
-from histo_assets.defs.event_log import HeldEventLog
 from histo_assets.store.atomic import write_text
 
-COMMAND_LINE_TAG = {"histo/launched_by": "histo run"}
 UNFINISHED = [
     dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
 ]
@@ -62,13 +60,7 @@ def open_instance(study_folder: Path) -> dg.DagsterInstance:
 
 def _instance(home: Path) -> dg.DagsterInstance:
     settings = yaml.safe_load((home / "dagster.yaml").read_bytes()) or {}
-    overrides: dict[str, object] = {} if "compute_logs" in settings else {"compute_logs": _NO_CAPTURE}
-    if not {"storage", "event_log_storage"} & settings.keys():
-        overrides["event_log_storage"] = {
-            "module": HeldEventLog.__module__,
-            "class": HeldEventLog.__name__,
-            "config": {"base_dir": str(home / "history" / "runs")},
-        }
+    overrides = {} if "compute_logs" in settings else {"compute_logs": _NO_CAPTURE}
     return dg.DagsterInstance.local_temp(str(home), overrides=overrides)
 
 
@@ -86,9 +78,3 @@ def _create(home: Path) -> None:
 def command_line_lock(study_folder: Path) -> FileLock:
     """Held for the whole of `histo run`. The system frees it when the process dies."""
     return FileLock(dagster_home(study_folder) / "histo-run.lock")
-
-
-def fail_killed_runs(instance: dg.DagsterInstance) -> None:
-    """Call with the lock held: any unfinished run of `histo run` has then lost its process."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags=COMMAND_LINE_TAG)):
-        instance.report_run_failed(run, "`histo run` was killed.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from histo_assets.defs.naming import Naming
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.running import run_steps
 from histo_assets.engine.faults import plain_errors
@@ -36,10 +37,7 @@ class _Intent:
 
 _INTENTS = (
     _Intent("run_everything", "Brings the whole study up to date.", opens_slides=True),
-    _Intent(
-        "check_tables",
-        "Reads and checks the metadata and phenotypes. Opens no slide.",
-    ),
+    _Intent("check_tables", "Reads and checks the metadata and phenotypes. Opens no slide."),
     _Intent(
         "tile_slides",
         "Finds tissue and places tiles, so that you can look before any model runs.",
@@ -58,23 +56,20 @@ _INTENTS = (
         "run_analyses",
         "Relates age gaps to everything that the study has, from the slides that are embedded so far.",
     ),
-    _Intent(
-        "score_cohorts",
-        "Scores the external cohorts now, without waiting for their schedules.",
-    ),
+    _Intent("score_cohorts", "Scores the external cohorts now, without waiting for their schedules."),
 )
 
 
-def study_jobs(steps: list[Step]) -> list[dg.JobDefinition]:
-    return [_job(intent) for intent in _INTENTS if any(map(intent.wants, steps))]
+def study_jobs(steps: list[Step], naming: Naming) -> list[dg.JobDefinition]:
+    return [_job(intent, naming) for intent in _INTENTS if any(map(intent.wants, steps))]
 
 
-def _job(intent: _Intent) -> dg.JobDefinition:
+def _job(intent: _Intent, naming: Naming) -> dg.JobDefinition:
     @dg.op(name=f"{intent.name}_batches", description=intent.description, out=dg.Out(dg.Nothing), pool=_POOL)
     def batches(context: dg.OpExecutionContext, study: StudyResource) -> None:
         try:
             with plain_errors((workspace := study.workspace()).study):
-                summary = run_steps(context.instance, study, _step_names(intent, workspace), context)
+                summary = run_steps(context.instance, study, _step_names(intent, workspace), context.run)
         except HistoError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
         built = {"outcome": summary.describe()}
@@ -93,7 +88,11 @@ def _job(intent: _Intent) -> dg.JobDefinition:
         context.add_output_metadata(built)
         context.instance.report_engine_event(f"Done. {' '.join(built.values())}", context.run)
 
-    @dg.job(name=intent.name, description=f"{intent.description} Each batch is listed under Runs.")
+    @dg.job(
+        name=intent.name,
+        description=f"{intent.description} Each batch is listed under Runs.",
+        tags=naming.tags,
+    )
     def job() -> None:
         batches()
 

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from histo_assets.cluster_settings import NVIDIA_GPU, KubernetesSettings, Toleration
-from histo_assets.defs.liveness import hold_until_exit
+from histo_assets.defs.liveness import process_tag
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
@@ -113,13 +113,16 @@ class _StudyExecutor(dg.Executor):
         return self._in_process.retries
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        if not is_on_kubernetes(self._context.instance):
-            hold_until_exit(self._context.instance, plan_context.run_id)
+        instance = self._context.instance
+        add_tags = partial(instance.add_run_tags, plan_context.run_id)
+        # Other launchers watch their runs themselves, and a sensor may not see their machines' locks.
+        if isinstance(instance.run_launcher, dg.DefaultRunLauncher):
+            add_tags(process_tag(instance))
+        if not is_on_kubernetes(instance):
             yield from self._in_process.execute(plan_context, execution_plan)
             return
         from dagster_k8s import k8s_job_executor
 
-        add_tags = partial(self._context.instance.add_run_tags, plan_context.run_id)
         chosen = self._in_process
         steps = map(execution_plan.get_step_by_key, execution_plan.step_keys_to_execute)
         if any(_MODEL_TAG in step.tags for step in steps):

@@ -1,6 +1,9 @@
 """Dagster cannot tell that a local run's process has died. A lock can: the system frees it."""
 
+import os
+import uuid
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import dagster as dg
@@ -8,29 +11,30 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from histo_assets.defs.instance import UNFINISHED
 
-_held: list[BaseFileLock] = []
+_PROCESS_TAG = "histo/process"
 
 
-def hold_until_exit(instance: dg.DagsterInstance, run_id: str) -> None:
-    """Until exit, since a run is marked as ended only after its last step."""
-    if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
-        # The sensor may not see this machine's locks. Such launchers watch their runs themselves.
-        return
-    path = _lock_file(instance, run_id)
-    _held.append(lock := FileLock(path.with_suffix(".draft"), thread_local=False))
-    lock.acquire()
-    # So that it is never seen before it is held.
-    Path(lock.lock_file).replace(path)
+def process_tag(instance: dg.DagsterInstance) -> dict[str, str]:
+    """For a run that lives and dies with this process."""
+    return {_PROCESS_TAG: Path(_held_until_exit(_locks(instance), os.getpid()).lock_file).stem}
 
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
-    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
-        if (path := _lock_file(instance, run.run_id)).exists():
-            with suppress(Timeout), FileLock(path).acquire(blocking=False):
-                # It may have ended since it was listed.
-                if (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:
-                    instance.report_run_failed(now, "Its process died. Finished work is kept.")
+    for path in _locks(instance).glob("*.lock"):
+        with suppress(Timeout), FileLock(path).acquire(blocking=False):
+            for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags={_PROCESS_TAG: path.stem})):
+                instance.report_run_failed(run, "Its process died. Finished work is kept.")
+            path.unlink(missing_ok=True)
 
 
-def _lock_file(instance: dg.DagsterInstance, run_id: str) -> Path:
-    return Path(instance.storage_directory(), run_id, "alive.lock")
+@cache
+def _held_until_exit(folder: Path, _process_id: int) -> BaseFileLock:
+    """Until exit, since a run is marked as ended only after its last step."""
+    (lock := FileLock(draft := folder / f"{uuid.uuid4().hex[:12]}.draft", thread_local=False)).acquire()
+    # So that it is never seen before it is held.
+    draft.replace(draft.with_suffix(".lock"))
+    return lock
+
+
+def _locks(instance: dg.DagsterInstance) -> Path:
+    return Path(instance.storage_directory(), "histo-processes")

@@ -7,9 +7,7 @@ import dagster as dg
 import polars as pl
 
 from histo_assets.defs.columns import table_schema
-from histo_assets.engine.artifacts import Stamp
 from histo_assets.engine.building import Outcome
-from histo_assets.engine.step import Step
 
 
 def outcome_metadata(outcome: Outcome) -> dict[str, Any]:
@@ -40,19 +38,3 @@ def _shown(value: object) -> object:
     table = pl.DataFrame(value)
     rows = table.with_columns(pl.selectors.float().fill_nan(None).round_sig_figs(3)).to_dicts()
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], table_schema(table.schema))
-
-
-def check_results(step: Step, stamp: Stamp) -> list[dg.AssetCheckResult]:
-    """Only counts are reported, since the offending rows may be protected."""
-    offenders = stamp.details.get("checks", {})
-    return [
-        dg.AssetCheckResult(
-            asset_key=dg.AssetKey.from_user_string(step.name),
-            check_name=check.name,
-            passed=not offenders[check.name],
-            severity=dg.AssetCheckSeverity.ERROR if check.is_blocking else dg.AssetCheckSeverity.WARN,
-            metadata={"offending_rows": offenders[check.name]},
-        )
-        for check in step.checks
-        if check.name in offenders
-    ]

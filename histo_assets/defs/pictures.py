@@ -1,7 +1,6 @@
 """Which figures may enter Dagster's event log, and how."""
 
 import base64
-import io
 from pathlib import Path
 
 import dagster as dg
@@ -10,61 +9,46 @@ from histo_assets.donors.steps import is_protected
 from histo_assets.engine.building import Outcome
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
+from histo_assets.figures.small_pictures import small_copy
 
 MAX_BYTES = 500_000
-"""Of all the pictures of one asset in one run."""
-
-_OF_SLIDES = (".jpg", ".png")
-_SLIDE_PX = 640
+"""Of the stored figures of one asset in one run."""
+_SHARE_KEPT_FROM_SLIDES = 0.8
+"""A study has thousands, so only a run's first few have their stored pictures shown."""
 
 
 class Pictures:
-    """For the outcomes of one asset in one run. Of slides, only the first has its picture."""
+    """For the outcomes of one asset in one run."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._room, self._first_slide = workspace, MAX_BYTES, ""
+        self._workspace, self._room = workspace, MAX_BYTES
 
     def of(self, outcome: Outcome) -> dict[str, dg.MetadataValue]:
-        """A figure that is protected or too large is named by its path."""
-        found: dict[str, dg.MetadataValue] = {}
-        artifact = self._workspace.artifact(outcome.step, outcome.key)
-        for suffix in outcome.stamp.sizes:
-            if suffix != (outcome.step.picture or suffix):
-                continue
-            if suffix.endswith(_OF_SLIDES):
-                self._first_slide = self._first_slide or outcome.key
-                if outcome.key != self._first_slide:
-                    continue
-            elif not suffix.endswith(".svg"):
-                continue
-            label = f"picture {Path('_' + suffix).stem.strip('_.')}".strip()
-            found[label] = self._shown(outcome.step, artifact.path(suffix))
-        step = outcome.step
-        if step.draw and not outcome.stamp.error and self._may_show(step):
-            found["picture"] = _as_markdown("svg+xml", step.draw(self._workspace, outcome.key))
-        return found
+        """A stored figure that is protected or too large is named by its path."""
+        step, artifact = outcome.step, self._workspace.artifact(outcome.step, outcome.key)
+        if step.draw:
+            is_shown = not outcome.stamp.error and self._may_show(step)
+            return {"picture": _as_markdown(step.draw(self._workspace, outcome.key))} if is_shown else {}
+        return {
+            f"picture {Path('_' + suffix).stem.strip('_.')}".strip(): self._shown(step, artifact.path(suffix))
+            for suffix in outcome.stamp.sizes
+            if suffix.endswith(step.picture or (".svg", ".jpg", ".png"))
+        }
 
     def _may_show(self, step: Step) -> bool:
         return not step.shows_donors or not is_protected(self._workspace)
 
     def _shown(self, step: Step, path: Path) -> dg.MetadataValue:
-        if self._may_show(step):
-            kind, data = ("svg+xml", path.read_bytes()) if path.suffix == ".svg" else ("jpeg", _small(path))
-            if len((shown := _as_markdown(kind, data)).value or "") <= self._room:
+        is_vector = path.suffix == ".svg"
+        if self._may_show(step) and (is_vector or self._room > MAX_BYTES * _SHARE_KEPT_FROM_SLIDES):
+            shown = _as_markdown(path.read_bytes() if is_vector else small_copy(path))
+            if len(shown.value or "") <= self._room:
                 self._room -= len(shown.value or "")
                 return shown
         return dg.MetadataValue.path(path)
 
 
-def _as_markdown(kind: str, data: bytes) -> dg.MarkdownMetadataValue:
+def _as_markdown(data: bytes) -> dg.MarkdownMetadataValue:
     # As an image, an SVG file can neither run a script nor fetch anything.
+    kind = "webp" if data.startswith(b"RIFF") else "svg+xml"
     return dg.MetadataValue.md(f"![picture](data:image/{kind};base64,{base64.b64encode(data).decode()})")
-
-
-def _small(path: Path) -> bytes:
-    from PIL import Image
-
-    with Image.open(path) as image, io.BytesIO() as buffer:
-        image.thumbnail((_SLIDE_PX, _SLIDE_PX))
-        image.convert("RGB").save(buffer, "JPEG", quality=70)
-        return buffer.getvalue()

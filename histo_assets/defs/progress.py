@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 
 from tqdm import tqdm
 
@@ -17,7 +18,7 @@ _EVERY_S = 20
 
 
 class _Log:
-    def __init__(self, say: Callable[[str], None]) -> None:
+    def __init__(self, say: Callable[[str], object]) -> None:
         self._say = say
 
     def write(self, text: str) -> None:
@@ -25,7 +26,7 @@ class _Log:
             self._say(line.replace(", about ? left", "").replace(", about 00:00 left", ""))
 
 
-def progress_bar(batch: Batch, say: Callable[[str], None] | None) -> tqdm:
+def progress_bar(batch: Batch, say: Callable[[str], object] | None) -> tqdm:
     scope, names = batch.steps[0].scope, [step.name for step in batch.steps]
     label = "tables" if scope is STUDY else ", ".join(names)
     total, unit = (len(batch.steps), "asset") if scope is STUDY else (len(batch.keys), scope.name)
@@ -47,14 +48,18 @@ class StampWatch:
         self.places = [(step, key) for batch in batches for key in batch.keys for step in batch.steps]
         self._times = [self._time(*place) for place in self.places]
 
-    def advance(self, bar: tqdm, *, is_last: bool = False) -> None:
-        if is_last or time.monotonic() > self._next_look:
-            done = [
-                place for place, is_new in zip(self.places, self._are_new(), strict=True) if is_new or is_last
-            ]
-            n_done = len({key or step.name for step, key in done})
-            bar.update(n_done - self._n_counted)
-            self._n_counted, self._next_look = n_done, time.monotonic() + _EVERY_S / 2
+    def advance(self, bar: tqdm) -> None:
+        if time.monotonic() > self._next_look:
+            self._count(bar, compress(self.places, self._are_new()))
+            self._next_look = time.monotonic() + _EVERY_S / 2
+
+    def finish(self, bar: tqdm) -> None:
+        self._count(bar, self.places)
+
+    def _count(self, bar: tqdm, done: Iterable[tuple[Step, str]]) -> None:
+        n_done = len({key or step.name for step, key in done})
+        bar.update(n_done - self._n_counted)
+        self._n_counted = n_done
 
     def outcomes(self) -> Iterator[Outcome]:
         for step, key in self.places:

@@ -7,13 +7,12 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import dagster as dg
 
-from histo_assets.defs.assets import asset_key
 from histo_assets.defs.instance import UNFINISHED
-from histo_assets.defs.partitions import batch_tags
+from histo_assets.defs.naming import Naming
+from histo_assets.defs.partitions import Partitions
 from histo_assets.engine.planning import Batch
 from histo_assets.errors import HistoError
 
@@ -24,42 +23,45 @@ _SENSOR = "launch_batches"
 _POLL_S, _LAUNCHED_WITHIN_S = 1, 300
 
 
-@dg.sensor(
-    name=_SENSOR,
-    asset_selection=dg.AssetSelection.all(),
-    minimum_interval_seconds=2,
-    default_status=dg.DefaultSensorStatus.RUNNING,
-)
-def launch_batches(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-    """Launches the batches that a named job asks for. Jobs need it to be on."""
-    requests = []
-    for job in context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
-        for number, wanted in enumerate(json.loads(job.tags.get(_WANTED_TAG, "[]"))):
-            tags = wanted["tags"] | {JOB_TAG: job.job_name, JOB_RUN_TAG: job.run_id}
-            requests.append(
-                dg.RunRequest(
-                    run_key=f"{tags[_ROUND_TAG]}-{number}",
-                    run_config={"resources": job.run_config.get("resources", {})},
-                    asset_selection=list(map(asset_key, wanted["assets"])),
-                    tags=tags,
-                )
+def launch_sensor(naming: Naming) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=naming.label(_SENSOR),
+        asset_selection=dg.AssetSelection.all(),
+        minimum_interval_seconds=2,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def launch_batches(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        """Launches the batches that a named job or a backfill asks for. They need it to be on."""
+        jobs = context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+        return [
+            dg.RunRequest(
+                run_key=f"{wanted['tags'][_ROUND_TAG]}-{number}",
+                run_config={"resources": job.run_config.get("resources", {})},
+                asset_selection=list(map(naming.key, wanted["assets"])),
+                tags=wanted["tags"] | {JOB_TAG: job.job_name, JOB_RUN_TAG: job.run_id},
             )
-    return requests or dg.SkipReason("No job is waiting for a batch.")
+            for job in filter(naming.owns, jobs)
+            for number, wanted in enumerate(json.loads(job.tags.get(_WANTED_TAG, "[]")))
+        ] or dg.SkipReason("No job is waiting for a batch.")
+
+    return launch_batches
 
 
 def run_queued(
-    instance: dg.DagsterInstance, job_run_id: str, batches: Sequence[Batch], meanwhile: Callable[[], None]
+    partitions: Partitions, job_run_id: str, batches: Sequence[Batch], meanwhile: Callable[[], None]
 ) -> list[dg.DagsterRun]:
     """One run for each batch of neighbouring keys. Returns the last try of each, once all have ended."""
-    of_round = {_ROUND_TAG: uuid.uuid4().hex[:8]}
-    wanted: list[dict[str, Any]] = []
-    for batch in batches:
-        names = [step.name for step in batch.steps]
-        tags = batch_tags(batch, batch.keys) | of_round
-        wanted.append({"assets": names, "tags": tags})
+    instance, of_round = partitions.instance, {_ROUND_TAG: uuid.uuid4().hex[:8]}
+    wanted = [
+        {
+            "assets": [step.name for step in batch.steps],
+            "tags": partitions.run_tags(batch, batch.keys) | of_round,
+        }
+        for batch in batches
+    ]
     deadline = time.monotonic() + _LAUNCHED_WITHIN_S
     try:
-        instance.add_run_tags(job_run_id, {_WANTED_TAG: json.dumps(wanted)})
+        instance.add_run_tags(job_run_id, {_WANTED_TAG: json.dumps(wanted)} | partitions.naming.tags)
         while True:
             time.sleep(_POLL_S)
             runs = instance.get_runs(dg.RunsFilter(tags=of_round), ascending=True)

@@ -6,6 +6,7 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
+from histo_assets.defs.naming import Naming
 from histo_assets.engine.workspace import Workspace
 from histo_assets.studies.registry import workspace_of
 from histo_assets.study import load_study
@@ -18,6 +19,7 @@ class StudyResource(dg.ConfigurableResource):
 
     # Not config: a browser keeps its Launchpad, and would aim the next study's runs at this one.
     folder: dg.ResourceDependency[str]
+    prefix: dg.ResourceDependency[str] = ""  # type: ignore[assignment]
     device: Literal["study", "auto", "cpu", "cuda"] = Field(
         default="study", description="Where models run. `study` follows study.toml."
     )
@@ -25,6 +27,10 @@ class StudyResource(dg.ConfigurableResource):
         default="study", description="The number format of models. `study` follows study.toml."
     )
     recompute: bool = Field(default=False, description="Build fresh results again, too.")
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self.prefix)
 
     def workspace(self) -> Workspace:
         """Reads study.toml afresh, so that a changed setting counts without a reload."""

@@ -12,12 +12,12 @@ from pathlib import Path
 import dagster as dg
 from tqdm import tqdm
 
-from histo_assets.defs.assets import asset_key, on_partition_done, step_assets
-from histo_assets.defs.freshness import freshness_key
-from histo_assets.defs.instance import COMMAND_LINE_TAG, command_line_lock, fail_killed_runs, open_instance
+from histo_assets.defs.assets import on_partition_done, step_assets
+from histo_assets.defs.checks import UP_TO_DATE
+from histo_assets.defs.instance import command_line_lock, open_instance
 from histo_assets.defs.kubernetes import is_on_kubernetes
-from histo_assets.defs.liveness import fail_dead_runs
-from histo_assets.defs.partitions import batch_tags, key_ranges, partition_changes, partitioned_scopes
+from histo_assets.defs.liveness import fail_dead_runs, process_tag
+from histo_assets.defs.partitions import Partitions, partitioned_scopes
 from histo_assets.defs.progress import StampWatch, progress_bar
 from histo_assets.defs.queueing import run_queued
 from histo_assets.defs.resources import StudyResource
@@ -71,13 +71,10 @@ def run_study(folder: Path, selection: str | None = None) -> RunSummary:
 
 
 def run_steps(
-    instance: dg.DagsterInstance,
-    study: StudyResource,
-    names: set[str],
-    job: dg.OpExecutionContext | None = None,
+    instance: dg.DagsterInstance, study: StudyResource, names: set[str], job: dg.DagsterRun | None = None
 ) -> RunSummary:
     """For `histo run` and the named jobs alike."""
-    say = partial(_announce, job) if job else tqdm.write
+    say = partial(instance.report_engine_event, dagster_run=job) if job else tqdm.write
     lock = command_line_lock(Path(study.folder))
     try:
         lock.acquire(blocking=False)
@@ -87,11 +84,10 @@ def run_steps(
     try:
         workspace = study.workspace()
         workspace.check_outputs(workspace.steps[name] for name in sorted(names))
-        fail_killed_runs(instance)
         fail_dead_runs(instance)
         if obstacle := workspace.inputs.recheck_addresses():
             say(obstacle)
-        summary = _Runner(instance, _HeldStudy(study.folder, study.recompute, workspace), names, job).run()
+        summary = Runner(instance, study, workspace, names, job).run()
         summary.obstacles += obstacles(summary.workspace, names)
         if moved := set_aside_outdated(summary.workspace):
             say(f"Moved to {OUTDATED_FOLDER}/, as their assets are switched off: {first_few(moved)}")
@@ -100,16 +96,10 @@ def run_steps(
         lock.release()
 
 
-def _announce(job: dg.OpExecutionContext, words: str) -> None:
-    """As an event, which the UI shows whatever the log's level."""
-    job.instance.report_engine_event(words, job.run)
-
-
 @dataclass
 class _HeldStudy:
     """Stands in for the resource, so that the slides are listed once and not once for each run."""
 
-    folder: str
     recompute: bool
     held: Workspace
 
@@ -118,21 +108,29 @@ class _HeldStudy:
         return self.held
 
 
-class _Runner:
+class Runner:
+    """Builds what is due among the named steps: in this process or, for a daemon's run, as further runs."""
+
     def __init__(
         self,
         instance: dg.DagsterInstance,
-        study: _HeldStudy,
+        study: StudyResource,
+        workspace: Workspace,
         names: set[str],
-        job: dg.OpExecutionContext | None,
+        job: dg.DagsterRun | None,
     ) -> None:
-        self._instance, self._study, self._names, self._job = instance, study, names, job
-        self._say = partial(_announce, job) if job else None
-        self._summary = RunSummary(study.held)
+        self._instance, self._naming, self._names, self._job = instance, study.naming, names, job
+        self._study, self._partitions = (
+            _HeldStudy(study.recompute, workspace),
+            Partitions(instance, study.naming),
+        )
+        # As an event, which the UI shows whatever the log's level.
+        self._say = partial(instance.report_engine_event, dagster_run=job) if job else None
+        self._summary = RunSummary(workspace)
         self._tried: set[tuple[str, str]] = set()
         self._run_sizes: dict[str, int] = {}
         self._recorded = cache(self._recorded_keys)
-        self._assets = cache(lambda: step_assets(study.held.study, list(study.held.steps.values())))
+        self._assets = cache(lambda: step_assets(workspace.study, [*workspace.steps.values()], study.naming))
 
     def run(self) -> RunSummary:
         while self._run_due():
@@ -150,13 +148,13 @@ class _Runner:
         """Whether there was anything to do."""
         n_tried = len(self._tried)
         while True:
-            self._register_partitions()
+            self._partitions.register(self._workspace, partitioned_scopes(self._workspace))
             if not (batches := next_batches(self._workspace, self._names, self._is_due)):
                 return len(self._tried) > n_tried
             for batch in batches:
                 is_remote = batch.steps[0].scope is SLIDE and self._workspace.inputs.remote_slides(batch.keys)
                 # Without an origin, the job was started without a daemon.
-                has_daemon = self._job and self._job.run.remote_job_origin
+                has_daemon = self._job and self._job.remote_job_origin
                 if has_daemon and (not is_remote or is_on_kubernetes(self._instance)):
                     self._queue(batch)
                 elif is_remote:
@@ -174,17 +172,10 @@ class _Runner:
         return self._study.recompute or is_unreported or is_due(self._workspace, step, key, is_asked_for=True)
 
     def _recorded_keys(self, name: str) -> set[str]:
+        key = self._naming.key(name)
         if self._workspace.steps[name].scope is STUDY:
-            return {WHOLE} if self._instance.get_latest_materialization_event(asset_key(name)) else set()
-        return self._instance.get_materialized_partitions(asset_key(name))
-
-    def _register_partitions(self) -> None:
-        for scope in partitioned_scopes(self._workspace):
-            new, gone = partition_changes(self._instance, self._workspace, scope)
-            if new:
-                self._instance.add_dynamic_partitions(scope.name, new)
-            for key in gone:
-                self._instance.delete_dynamic_partition(scope.name, key)
+            return {WHOLE} if self._instance.get_latest_materialization_event(key) else set()
+        return self._instance.get_materialized_partitions(key)
 
     def _run_in_windows(self, batch: Batch) -> None:
         """Take slides through every stage while they are on disk, so that each is downloaded once."""
@@ -196,8 +187,8 @@ class _Runner:
             for window in windows:
                 # Slides that needed no download for this stage must wait for a window of the next.
                 is_held = workspace.inputs.holds_any(window)
-                own = names if is_held else {step.name for step in batch.steps}
-                while stages := next_batches(workspace, own, self._is_due, among=window):
+                stage_names = names if is_held else {step.name for step in batch.steps}
+                while stages := next_batches(workspace, stage_names, self._is_due, among=window):
                     for stage in stages:
                         self._run_batch(stage)
 
@@ -211,18 +202,18 @@ class _Runner:
     def _queue(self, batch: Batch) -> None:
         """Others do the work, so what became of it is read from the stamps."""
         assert self._job
-        workspace, ranges = self._workspace, list(key_ranges(self._instance, batch))
+        workspace, ranges = self._workspace, list(self._partitions.ranges(batch))
         with progress_bar(batch, self._say) as bar:
             for start in range(0, len(ranges), _MOST_QUEUED):
                 parts = [Batch(batch.steps, tuple(keys)) for keys in ranges[start : start + _MOST_QUEUED]]
                 watch = StampWatch(workspace, parts)
-                runs = run_queued(self._instance, self._job.run_id, parts, partial(watch.advance, bar))
+                runs = run_queued(self._partitions, self._job.run_id, parts, partial(watch.advance, bar))
                 self._tried |= {(step.name, key) for step, key in watch.places}
                 for outcome in (outcomes := list(watch.outcomes())):
                     self._record(outcome)
                 if stopped := [run.run_id[:8] for run in runs if run.status is dg.DagsterRunStatus.CANCELED]:
                     raise HistoError(f"Its run {first_few(stopped)} was stopped. Finished work is kept.")
-                watch.advance(bar, is_last=True)
+                watch.finish(bar)
                 failed = [run.run_id[:8] for run in runs if not run.is_success]
                 if failed and not any(outcome.stamp.error for outcome in outcomes):
                     self._summary.obstacles.append(f"The run {first_few(failed)} failed: see its log.")
@@ -245,21 +236,21 @@ class _Runner:
 
     def _run_batch(self, batch: Batch) -> None:
         step, sizes = batch.steps[0], self._run_sizes
-        for keys in key_ranges(self._instance, batch, lambda: sizes.get(step.name, step.batch_size)):
+        for keys in self._partitions.ranges(batch, lambda: sizes.get(step.name, step.batch_size)):
             start = time.monotonic()
             self._launch(batch, keys)
             fitting = int(len(keys) * _SECONDS_A_RUN / (time.monotonic() - start))
             sizes[step.name] = min(max(fitting, step.batch_size), _MAX_KEYS_A_RUN)
 
     def _launch(self, batch: Batch, keys: list[str]) -> None:
-        names = [step.name for step in batch.steps]
+        assets = [self._naming.key(step.name) for step in batch.steps]
         result = dg.materialize(
             self._assets(),
-            selection=dg.AssetSelection.assets(*map(asset_key, names))
-            - dg.AssetSelection.checks(*map(freshness_key, batch.steps)),
+            selection=dg.AssetSelection.assets(*assets)
+            - dg.AssetSelection.checks(*(dg.AssetCheckKey(key, UP_TO_DATE) for key in assets)),
             instance=self._instance,
             resources={"study": self._study},
-            tags=batch_tags(batch, keys) | COMMAND_LINE_TAG,
+            tags=self._partitions.run_tags(batch, keys) | process_tag(self._instance),
             run_config=_QUIET,
             raise_on_error=False,
         )

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from histo_assets.defs.assets import asset_key
 from histo_assets.defs.instance import UNFINISHED
-from histo_assets.defs.partitions import key_ranges, range_tags
+from histo_assets.defs.naming import Naming
+from histo_assets.defs.partitions import Partitions
 from histo_assets.defs.resources import StudyResource
 from histo_assets.engine.planning import Batch
 from histo_assets.errors import HistoError
@@ -13,12 +13,12 @@ from histo_assets.external_cohorts.steps.scoring import due_slides
 from histo_assets.study import Study
 
 
-def cohort_schedules(study: Study) -> list[dg.ScheduleDefinition]:
-    return [_schedule(cohort) for cohort in study_cohorts(study)]
+def cohort_schedules(study: Study, naming: Naming) -> list[dg.ScheduleDefinition]:
+    return [_schedule(cohort, naming) for cohort in study_cohorts(study)]
 
 
-def _schedule(declared: Cohort) -> dg.ScheduleDefinition:
-    tag = {"histo/cohort": declared.slug}
+def _schedule(declared: Cohort, naming: Naming) -> dg.ScheduleDefinition:
+    tag = {"histo/cohort": naming.label(declared.slug)}
 
     def evaluate(context: dg.ScheduleEvaluationContext, study: StudyResource) -> list | dg.SkipReason:
         instance, workspace = context.instance, study.workspace()
@@ -36,18 +36,23 @@ def _schedule(declared: Cohort) -> dg.ScheduleDefinition:
             context.log.warning(line)
         if not (keys := due_slides(workspace, cohort)):
             return dg.SkipReason(" ".join(["No new or changed slide has arrived whole.", *waiting]))
-        step = workspace.steps[cohort.scoring_step]
-        instance.add_dynamic_partitions(step.scope.name, keys)
-        ranges = key_ranges(instance, Batch((step,), tuple(keys)))
+        batch, partitions = (
+            Batch((workspace.steps[cohort.scoring_step],), tuple(keys)),
+            Partitions(instance, naming),
+        )
+        partitions.register(workspace, [batch.steps[0].scope])
         # Dagster refuses a tick's runs unless each has a key. Keys need only differ within the tick.
-        return [dg.RunRequest(run_key=own[0], tags=range_tags(own) | tag) for own in ranges]
+        return [
+            dg.RunRequest(run_key=part[0], tags=partitions.run_tags(batch, part) | tag)
+            for part in partitions.ranges(batch)
+        ]
 
     try:
         return dg.schedule(
             declared.settings.cron,
-            name=f"score_{declared.slug}",
+            name=naming.label(f"score_{declared.slug}"),
             description=f"Scores the new and changed slides of the cohort {declared.name}.",
-            target=dg.AssetSelection.assets(asset_key(declared.scoring_step)),
+            target=dg.AssetSelection.assets(naming.key(declared.scoring_step)),
             execution_timezone=declared.settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )(evaluate)

@@ -13,16 +13,16 @@ from pathlib import Path
 import dagster as dg
 from filelock import Timeout
 
-from histo_assets.defs.assets import asset_key
 from histo_assets.defs.freshness import stale_sensor
-from histo_assets.defs.instance import UNFINISHED, command_line_lock, fail_killed_runs
+from histo_assets.defs.instance import UNFINISHED, command_line_lock
 from histo_assets.defs.liveness import fail_dead_runs
-from histo_assets.defs.partitions import key_ranges, partition_changes, partitioned_scopes, range_tags
-from histo_assets.defs.queueing import launch_batches
+from histo_assets.defs.naming import Naming
+from histo_assets.defs.partitions import Partitions, partitioned_scopes
+from histo_assets.defs.queueing import launch_sensor
 from histo_assets.defs.resources import StudyResource
 from histo_assets.defs.ticks import RESTING, Cursor, looking, read_cursor, skipping_faults
 from histo_assets.engine.outdated import set_aside_outdated
-from histo_assets.engine.planning import Batch, is_due, next_batches
+from histo_assets.engine.planning import is_due, next_batches
 from histo_assets.engine.step import Scope, Step
 from histo_assets.engine.workspace import Workspace
 from histo_assets.slides.steps import SLIDE
@@ -36,28 +36,35 @@ _PROCESS_SLIDES = "process_slides"
 _PartitionRequests = list[dg.AddDynamicPartitionsRequest | dg.DeleteDynamicPartitionsRequest]
 
 
-def study_sensors(steps: list[Step]) -> list[dg.SensorDefinition]:
+def study_sensors(steps: list[Step], naming: Naming) -> list[dg.SensorDefinition]:
     per_slide = {step.name for step in steps if step.scope is SLIDE}
     results = _refresh_sensor(
+        naming,
         "update_results",
         "Rebuilds tables, clocks and analyses whose inputs have changed, whenever nothing else is running.",
         {step.name for step in steps if not step.is_scheduled} - per_slide,
         dg.DefaultSensorStatus.RUNNING,
     )
+    sensors = [results, launch_sensor(naming), stale_sensor(steps, naming)]
     if not per_slide:
-        return [results, launch_batches, stale_sensor(steps)]
+        return sensors
     slides = _refresh_sensor(
+        naming,
         _PROCESS_SLIDES,
         "Masks, tiles and embeds new or changed slides. Off at first, since that can be days of work.",
         per_slide,
         dg.DefaultSensorStatus.STOPPED,
     )
-    return [register_slides, results, slides, launch_batches, stale_sensor(steps)]
+    register = dg.sensor(
+        name=naming.label("register_slides"),
+        minimum_interval_seconds=15,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    return [register(_register_slides), slides, *sensors]
 
 
-@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
 @skipping_faults
-def register_slides(
+def _register_slides(
     context: dg.SensorEvaluationContext, study: StudyResource
 ) -> dg.SensorResult | dg.SkipReason:
     """Gives each slide file a partition, and removes the partitions of files that are gone."""
@@ -67,17 +74,18 @@ def register_slides(
         if obstacle := workspace.inputs.recheck_addresses(_MAX_ADDRESSES_ASKED):
             context.log.warning(obstacle)
         may_delete = not _is_busy(context, study)
-        requests = _partition_requests(context.instance, workspace, [SLIDE], may_delete=may_delete)
+        partitions = Partitions(context.instance, study.naming)
+        requests = _partition_requests(partitions, workspace, [SLIDE], may_delete=may_delete)
     return dg.SensorResult(dynamic_partitions_requests=requests, cursor=cursor.model_dump_json())
 
 
 def _refresh_sensor(
-    name: str, description: str, step_names: Collection[str], status: dg.DefaultSensorStatus
+    naming: Naming, name: str, description: str, step_names: Collection[str], status: dg.DefaultSensorStatus
 ) -> dg.SensorDefinition:
     @dg.sensor(
-        name=name,
+        name=naming.label(name),
         description=description,
-        asset_selection=dg.AssetSelection.assets(*map(asset_key, step_names)),
+        asset_selection=dg.AssetSelection.assets(*map(naming.key, step_names)),
         minimum_interval_seconds=5,
         default_status=status,
     )
@@ -90,8 +98,9 @@ def _refresh_sensor(
             return dg.SkipReason("Waiting for other runs to finish.")
         with looking(study, cursor) as workspace:
             scopes = [scope for scope in partitioned_scopes(workspace) if scope is not SLIDE]
-            changes = _partition_requests(context.instance, workspace, scopes, may_delete=True)
-            runs = [] if changes else _due_runs(context.instance, workspace, step_names, cursor)
+            partitions = Partitions(context.instance, naming)
+            changes = _partition_requests(partitions, workspace, scopes, may_delete=True)
+            runs = [] if changes else _due_runs(partitions, workspace, step_names, cursor)
         if changes or runs:
             cursor.rest_until = 0
         died = "The last runs died without a result. They will be tried again later."
@@ -106,18 +115,19 @@ def _refresh_sensor(
 
 
 def _due_runs(
-    instance: dg.DagsterInstance, workspace: Workspace, step_names: Collection[str], cursor: Cursor
+    partitions: Partitions, workspace: Workspace, step_names: Collection[str], cursor: Cursor
 ) -> list[dg.RunRequest] | None:
     """None if there is work, but it is too soon to ask for it again."""
 
     # While slides are being worked through, what follows from them would be redone after every few batches.
-    is_on = any(
-        own.instigator_name == _PROCESS_SLIDES and own.is_running for own in instance.all_instigator_state()
-    )
+    naming, sensors = partitions.naming, partitions.instance.all_instigator_state()
+    is_on = naming.label(_PROCESS_SLIDES) in [
+        sensor.instigator_name for sensor in sensors if sensor.is_running
+    ]
     first = {name for name, step in workspace.steps.items() if is_on and step.scope is SLIDE}
     planned = next_batches(workspace, first.union(step_names), partial(is_due, workspace, is_asked_for=False))
     batches = [batch for batch in planned if batch.steps[0].name in step_names]
-    runs = list(islice(((own, keys) for own in batches for keys in key_ranges(instance, own)), _MAX_RUNS))
+    runs = list(islice(((batch, keys) for batch in batches for keys in partitions.ranges(batch)), _MAX_RUNS))
     if not runs:
         cursor.plan = ""
         set_aside_outdated(workspace)
@@ -128,34 +138,46 @@ def _due_runs(
         for step in batch.steps
         for key in keys
     ]
-    return [_run_request(*run) for run in runs] if cursor.may_ask_for(digest(plan)) else None
+    if not cursor.may_ask_for(digest(plan)):
+        return None
+    return [
+        dg.RunRequest(
+            asset_selection=[naming.key(step.name) for step in batch.steps],
+            tags=partitions.run_tags(batch, keys),
+        )
+        for batch, keys in runs
+    ]
 
 
 def _is_busy(context: dg.SensorEvaluationContext, study: StudyResource) -> bool:
-    instance = context.instance
+    """With this study: the instance may have other work."""
     try:
-        with command_line_lock(Path(study.folder)).acquire(blocking=False):
-            fail_killed_runs(instance)
+        command_line_lock(Path(study.folder)).acquire(blocking=False).lock.release()
     except Timeout:
         return True
-    is_backfilling = any(backfill.status.name == "REQUESTED" for backfill in instance.get_backfills(limit=20))
-    return is_backfilling or instance.get_runs_count(dg.RunsFilter(statuses=UNFINISHED)) > 0
+    instance = context.instance
+    runs = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
+    backfills = [
+        backfill for backfill in instance.get_backfills(limit=20) if backfill.status.name == "REQUESTED"
+    ]
+    selections = [run.asset_selection for run in runs] + [
+        set(fill.asset_selection or ()) for fill in backfills
+    ]
+    chosen = {key for selection in selections for key in selection or ()}
+    assert context.repository_def
+    return any(map(study.naming.owns, runs)) or not chosen.isdisjoint(
+        context.repository_def.assets_defs_by_key
+    )
 
 
 def _partition_requests(
-    instance: dg.DagsterInstance, workspace: Workspace, scopes: list[Scope], *, may_delete: bool
+    partitions: Partitions, workspace: Workspace, scopes: list[Scope], *, may_delete: bool
 ) -> _PartitionRequests:
     requests: _PartitionRequests = []
     for scope in scopes:
-        new, gone = partition_changes(instance, workspace, scope)
+        (new, gone), name = partitions.changes(workspace, scope), partitions.naming.label(scope.name)
         if new:
-            requests.append(dg.AddDynamicPartitionsRequest(scope.name, new[:_MAX_NEW_PARTITIONS]))
+            requests.append(dg.AddDynamicPartitionsRequest(name, new[:_MAX_NEW_PARTITIONS]))
         if gone and may_delete:
-            requests.append(dg.DeleteDynamicPartitionsRequest(scope.name, gone[:_MAX_NEW_PARTITIONS]))
+            requests.append(dg.DeleteDynamicPartitionsRequest(name, gone[:_MAX_NEW_PARTITIONS]))
     return requests
-
-
-def _run_request(batch: Batch, keys: list[str]) -> dg.RunRequest:
-    return dg.RunRequest(
-        asset_selection=[asset_key(step.name) for step in batch.steps], tags=range_tags(keys)
-    )

@@ -32,6 +32,6 @@ def extend(plan: DemoPlan) -> dict:
     }
     with (plan.inputs / SAMPLES_FILE).open("ab") as file:
         pl.DataFrame(added).write_csv(file, separator="\t", include_header=False)
-    ids = [own[0] for own in tissues.ensembl_ids]
+    ids = [gene_ids[0] for gene_ids in tissues.ensembl_ids]
     write_cohorts(plan.inputs / ARCHS4_FILE, blood, tissues.genes, ids, rng)
     return {"blood": {"archs4": f"inputs/{ARCHS4_FILE}"}}

@@ -16,10 +16,10 @@ def draw_ages(bands: pl.DataFrame, path: BinaryIO) -> None:
     groups = bands.sort("sex").partition_by("sex") if "sex" in bands.columns else [bands]
     with figure(path, 7.5, 2.1) as drawing:
         axes, width = drawing.subplots(), 0.8 / len(groups)
-        for at, own in enumerate(groups):
-            sex = own["sex"][0] if "sex" in own.columns else None
-            x = np.array([labels.index(label) for label in own["age_band"]]) - 0.4 + (at + 0.5) * width
-            bars = axes.bar(x, own["n_donors"], width, color=_SEXES.get(sex or "", PALETTE[0]), label=sex)
+        for at, group in enumerate(groups):
+            sex = group["sex"][0] if "sex" in group.columns else None
+            x = np.array([labels.index(label) for label in group["age_band"]]) - 0.4 + (at + 0.5) * width
+            bars = axes.bar(x, group["n_donors"], width, color=_SEXES.get(sex or "", PALETTE[0]), label=sex)
             axes.bar_label(bars, fmt="{:,.0f}", fontsize=7, padding=1)
         axes.set_xticks(range(len(labels)), labels)
         axes.locator_params("y", integer=True, nbins=5)

@@ -63,13 +63,15 @@ def _separate_query_key_value(split: ov.Node) -> None:
     users = [[target.get_node() for target in output.get_target_inputs()] for output in split.outputs()]
     if order is None or weights is None or bias is None or order.tolist() != [2, 0, 3, 1, 4]:
         return
-    if [[user.get_type_name() for user in own] for own in users] != [["Squeeze"]] * 3 or not _is_linear(
-        matmul
-    ):
+    if [[user.get_type_name() for user in consumers] for consumers in users] != [
+        ["Squeeze"]
+    ] * 3 or not _is_linear(matmul):
         return
     batch, tokens, _, heads, width = reshape.get_output_shape(0)
-    for (squeeze,), own, shift in zip(users, np.split(weights, 3), np.split(bias, 3, axis=-1), strict=True):
-        product = ops.matmul(matmul.input_value(0), own.copy(), transpose_a=False, transpose_b=True)
+    for (squeeze,), consumers, shift in zip(
+        users, np.split(weights, 3), np.split(bias, 3, axis=-1), strict=True
+    ):
+        product = ops.matmul(matmul.input_value(0), consumers.copy(), transpose_a=False, transpose_b=True)
         by_head = ops.reshape(
             ops.add(product, shift.copy()), [batch, tokens, heads, width], special_zero=False
         )

@@ -1,7 +1,7 @@
 """One slide's tiles through any number of encoders, decoded once."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from histo_assets.errors import HistoError
 from histo_assets.recipe import Recipe, Tiling
 from histo_assets.slides.base import Slide
 from histo_assets.slides.quality import BLURRED_BELOW, sharpness
+from histo_assets.slides.sampling import capped
 from histo_assets.slides.stream import TileBatch, stream_tiles
 from histo_assets.slides.tiles import Tiles
 
@@ -24,9 +25,14 @@ def embed_tiles(
     tiling: Tiling,
     encoders: Sequence[Encoder],
     tile_files: Sequence[Path] | None = None,
-    details: Mapping[str, object] | None = None,
+    max_tiles: int | None = None,
+    seed: int = 0,
 ) -> list[SlideEmbedding]:
-    """Each encoder's mean over tiles. Per-tile features go to `tile_files` as they come, if given."""
+    """Each encoder's mean over tiles. Per-tile features go to `tile_files` as they come, if given.
+
+    `max_tiles` caps the tiles, by a seeded sample that is spread over the slide.
+    """
+    tiles = capped(tiles, max_tiles, seed)
     sums = np.zeros(len(encoders), object)
     n_tiles = n_blurred = 0
     coords = tiles.coords
@@ -55,7 +61,7 @@ def embed_tiles(
                     "blurred_share": n_blurred / n_tiles,
                     "device": encoder.device,
                     "precision": encoder.precision,
-                    **(details or {}),
+                    **({"max_tiles": max_tiles, "sampling_seed": seed} if max_tiles else {}),
                 },
             )
             for total, recipe, encoder in zip(sums, recipes, encoders, strict=True)
@@ -94,13 +100,13 @@ def _fan_out(batches: Iterator[TileBatch], n: int) -> list[Iterator[TileBatch]]:
     """Like `itertools.tee`, which however keeps up to 57 spent batches in memory."""
     queues: list[deque[TileBatch]] = [deque() for _ in range(n)]
 
-    def follow(own: deque[TileBatch]) -> Iterator[TileBatch]:
+    def follow(waiting: deque[TileBatch]) -> Iterator[TileBatch]:
         while True:
-            if not own:
+            if not waiting:
                 if (batch := next(batches, None)) is None:
                     return
                 for queue in queues:
                     queue.append(batch)
-            yield own.popleft()
+            yield waiting.popleft()
 
     return [follow(queue) for queue in queues]

@@ -27,7 +27,7 @@ def open_on_gpu(spec: EncoderSpec, precision: Precision) -> Encoder:
     model = load_model(spec).to(memory_format=torch.channels_last)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    formats = [precision] if precision != "auto" else [spec.gpu_precision, "bf16", "fp32"]
+    formats: list[str] = [precision] if precision != "auto" else [spec.gpu_precision, "bf16", "fp32"]
     if precision == "auto" and not torch.cuda.is_bf16_supported(including_emulation=False):
         formats = [name for name in formats if name != "bf16"]
     try:

@@ -48,13 +48,13 @@ class SlideEncoder:
         source = read_embedding(tile_file)
         vector = self.encode(*read_narrowest(tile_file), tiles.width)
         card, tiling = source.recipe.encoder, source.recipe.tiling
-        own = {
+        changes = {
             "name": self.spec.name,
             "weights_hash": digest([card.weights_hash, self.weights_hash]),
             "n_features": len(vector),
             "pooling": f"{card.pooling}, then {self.spec.loader}",
         }
-        recipe = Recipe(encoder=card.model_copy(update=own), tiling=tiling.narrowest)
+        recipe = Recipe(encoder=card.model_copy(update=changes), tiling=tiling.narrowest)
         embedding = SlideEmbedding(vector, recipe, source.details)
         with TileFeatureWriter(out, tiles, recipe, "fp32") as writer:
             writer.finish(embedding)

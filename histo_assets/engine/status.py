@@ -90,7 +90,9 @@ def obstacles(workspace: Workspace, names: Collection[str]) -> list[str]:
 
 def failure_advice(workspace: Workspace) -> str:
     failed = [
-        (s, own) for s in workspace.steps.values() for own in workspace.stamps(s.name, State.FAILED).values()
+        (s, stamp)
+        for s in workspace.steps.values()
+        for stamp in workspace.stamps(s.name, State.FAILED).values()
     ]
     # Only a fault of the slide itself has a status.
     if failed and all(not step.is_scheduled and "status" in stamp.details for step, stamp in failed):

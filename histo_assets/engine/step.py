@@ -90,7 +90,7 @@ class Step:
     picture: str | None = None
     """The suffix of the figure to show in the UI, if not all."""
     draw: Callable[["Workspace", str], bytes] | None = None
-    """A partition as SVG for the UI, where no figure is stored."""
+    """A partition as SVG or WebP for the UI, in place of any stored figure."""
     shown: tuple[Shown, ...] = ()
     """Its blocks in the report. Without any, its figures appear under its name and description."""
     report_part: "ReportPart | None" = None

@@ -173,9 +173,11 @@ class Workspace:
         upstream = []
         for name in step.all_deps:
             dep = self.steps[name]
-            for own in self._keys_read(step, key, name):
-                if self.state(dep, own) in (State.FRESH, State.FAILED) and (stamp := self.stamp(dep, own)):
-                    upstream.append((name, own, stamp.error or self._part_read(step, key, name, stamp)))
+            for dep_key in self._keys_read(step, key, name):
+                if self.state(dep, dep_key) in (State.FRESH, State.FAILED) and (
+                    stamp := self.stamp(dep, dep_key)
+                ):
+                    upstream.append((name, dep_key, stamp.error or self._part_read(step, key, name, stamp)))
         return digest([step.version, step.settings(self, key), upstream])
 
     def stamps(self, step_name: str, state: State = State.FRESH) -> dict[str, Stamp]:
@@ -223,7 +225,9 @@ class Workspace:
         return stamp.parts.get(key, stamp.digest) if stamp.parts else stamp.digest
 
     def _offers(self, dep: Step, step: Step, key: str) -> bool:
-        return any(self.state(dep, own) is State.FRESH for own in self._keys_read(step, key, dep.name))
+        return any(
+            self.state(dep, dep_key) is State.FRESH for dep_key in self._keys_read(step, key, dep.name)
+        )
 
     def _keys_read(self, step: Step, key: str, dep_name: str) -> list[str]:
         scope = self.steps[dep_name].scope

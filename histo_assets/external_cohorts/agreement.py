@@ -8,6 +8,7 @@ import polars as pl
 from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.recalibration import HAS_BOTH_AGES, MIN_DONORS, donor_numbers
 from histo_assets.clocks.scoring import FAR_FROM_TRAINING
+from histo_assets.stats.lines import line_with_margins
 
 _LIMIT_SDS = 1.96
 _WITH_INTERVAL = (
@@ -51,19 +52,15 @@ def agreement(scores: pl.DataFrame) -> dict[str, Any]:
     if summary["n_donors"] < MIN_DONORS:
         return summary
     age, predicted = known["age"].to_numpy(), known["predicted_age"].to_numpy()
-    gap, ones = predicted - age, np.ones((len(known), 1))
-    (bias,), (margin,) = _ols(ones, gap, donors)
+    ((bias, margin),) = line_with_margins(None, gap := predicted - age, donors)
     estimates = {"bias_years": (bias, margin)}
     # Bland and Altman (1999): a limit's variance is that of the mean plus 1.96^2 times that of the SD.
     limit_margin = margin * np.sqrt(1 + _LIMIT_SDS**2 * len(gap) / (2 * (len(gap) - 1)))
     for name, sign in (("lower_limit_years", -1), ("upper_limit_years", 1)):
         estimates[name] = bias + sign * _LIMIT_SDS * gap.std(ddof=1), limit_margin
     if np.ptp(age) and np.ptp(predicted):
-        line = zip(*_ols(np.column_stack([ones, age]), predicted, donors), strict=True)
-        estimates["intercept_years"], estimates["slope"] = line
-        _, estimates["bias_trend"] = zip(
-            *_ols(np.column_stack([ones, age + gap / 2]), gap, donors), strict=True
-        )
+        estimates["intercept_years"], estimates["slope"] = line_with_margins(age, predicted, donors)
+        _, estimates["bias_trend"] = line_with_margins(age + gap / 2, gap, donors)
         r = np.corrcoef(age, predicted)[0, 1]
         summary |= {"pearson_r": r, "calibration_r2": r**2, "r2": 1 - np.square(gap).mean() / age.var()}
     for name, (value, margin) in estimates.items():
@@ -94,23 +91,3 @@ def describe(summary: dict[str, Any]) -> list[str]:
     if summary["recalibrated_mae_years"] is not None:
         lines.append("Recalibrated on those ages: MAE {recalibrated_mae_years:.1f} y, cross-validated.")
     return [line.format(**summary) for line in lines]
-
-
-def _ols(design: np.ndarray, outcome: np.ndarray, donors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and their 95% margins, clustered by donor if any has several slides.
-
-    `histo score` calls this, and importing statsmodels would take longer than the scoring.
-    """
-    from scipy.special import stdtrit
-
-    (n, k), n_donors = design.shape, donors.max() + 1
-    inverse = np.linalg.pinv(design.T @ design)
-    coefficients = inverse @ design.T @ outcome
-    residuals = outcome - design @ coefficients
-    if n_donors == n:
-        covariance, freedom = inverse * (residuals @ residuals) / (n - k), n - k
-    else:
-        influence = np.column_stack([np.bincount(donors, x * residuals) for x in design.T]) @ inverse
-        freedom = n_donors - 1
-        covariance = influence.T @ influence * n_donors / freedom * (n - 1) / (n - k)
-    return coefficients, stdtrit(freedom, 0.975) * np.sqrt(np.diag(covariance))

@@ -26,11 +26,10 @@ from histo_assets.encoders.tile_features import (
 )
 from histo_assets.recipe import Device, Precision, Recipe
 from histo_assets.slides.base import Slide
-from histo_assets.slides.mask import find_tissue
 from histo_assets.slides.sampling import CONFIDENCE, sample_until, sampling_error, subset
 from histo_assets.slides.stream import stream_tiles
-from histo_assets.slides.thumbnail import Thumbnail, read_thumbnail
-from histo_assets.slides.tiles import Tiles, place_tiles
+from histo_assets.slides.tiles import Tiles
+from histo_assets.slides.tiling import Layout, lay_out
 from histo_assets.stats.intervals import COVERAGE
 from histo_assets.stats.ridge import LinearModel
 
@@ -58,13 +57,12 @@ class TiledSlide:
     tile_file: Path
 
     @cached_property
-    def thumbnail(self) -> Thumbnail:
-        return read_thumbnail(self.slide)
+    def layout(self) -> Layout:
+        return lay_out(self.slide, self.recipe.tiling)
 
-    @cached_property
+    @property
     def tiles(self) -> Tiles:
-        tiling = self.recipe.tiling
-        return place_tiles(self.slide, find_tissue(self.slide, self.thumbnail, tiling.mask), tiling)
+        return self.layout.tiles
 
     def embed(self, encoder: Encoder, clocks: Sequence[Clock], tolerance: float | None, seed: int) -> None:
         """Every tile or, given a tolerance, as many as bring each clock's sampling error within it."""
@@ -138,7 +136,7 @@ class TiledSlide:
             f"{age_map.ages.mean():.1f} years by the {clock.card.tissue} clock, "
             f"from {len(age_map.ages):,} of {len(self.tiles):,} tiles",
         )
-        draw_age_map(age_map, self.thumbnail, pictures, title, path_for(".ages.png"))
+        draw_age_map(age_map, self.layout.thumbnail, pictures, title, path_for(".ages.png"))
 
     def _age_map(self, clock: Clock) -> AgeMap:
         return read_age_map(clock, self.tile_file, self.tiles, self.row)

@@ -120,7 +120,8 @@ def choose_slides(table: Path, tissues: list[str], limit: int | None) -> list[st
     from histo_assets.tables.spelling import header_key, organ_of
 
     by_tissue = {
-        own["tissue"][0]: own["slide_id"] for own in read_metadata(table, ["tissue"]).partition_by("tissue")
+        of_tissue["tissue"][0]: of_tissue["slide_id"]
+        for of_tissue in read_metadata(table, ["tissue"]).partition_by("tissue")
     }
     chosen: dict[str, None] = {}
     for wanted in tissues:

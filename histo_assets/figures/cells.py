@@ -96,7 +96,7 @@ def _column(rows: pl.DataFrame, name: str) -> Column:
     ends, cells = interval_of(name, rows.columns), []
     decimals = _decimals(values) if values.dtype.is_float() else 0
     for row in rows.select(name, *ends).rows():
-        value, *interval = (_text(name, own, decimals) for own in row)
+        value, *interval = (_text(name, cell, decimals) for cell in row)
         cells.append((value, "{} to {}".format(*interval) if ends and _NOTHING not in interval else ""))
     return Column(heading(name), values.dtype.is_numeric(), cells)
 

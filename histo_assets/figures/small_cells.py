@@ -39,12 +39,17 @@ def age_group_means(gaps: pl.DataFrame) -> pl.DataFrame:
     """For each tissue, groups of equal size by age. Decades would give a count away against the cohort's."""
     donors = gaps.group_by("tissue", "donor_id").agg(pl.col("age", "predicted_age").mean())
     rows = []
-    for own in donors.sort("tissue", "age", "donor_id").partition_by("tissue"):
-        if n_groups := min(_MOST_AGE_GROUPS, len(own) // MIN_DONORS):
-            for group in np.array_split(own.select("age", "predicted_age").to_numpy(), n_groups):
+    for of_tissue in donors.sort("tissue", "age", "donor_id").partition_by("tissue"):
+        if n_groups := min(_MOST_AGE_GROUPS, len(of_tissue) // MIN_DONORS):
+            for group in np.array_split(of_tissue.select("age", "predicted_age").to_numpy(), n_groups):
                 age, predicted = group.mean(axis=0)
                 rows.append(
-                    (own["tissue"][0], age.round(), predicted.round(1), group[:, 1].std(ddof=1).round(1))
+                    (
+                        of_tissue["tissue"][0],
+                        age.round(),
+                        predicted.round(1),
+                        group[:, 1].std(ddof=1).round(1),
+                    )
                 )
     schema = {"tissue": pl.String} | dict.fromkeys(("age", "predicted_age", "predicted_sd_years"), pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")

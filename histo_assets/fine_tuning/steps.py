@@ -114,10 +114,10 @@ def _cut(settings: FineTuning, task: Task) -> None:
 
     def stacks() -> Iterator[tuple[str, str, "np.ndarray"]]:
         for slide_id, organ, split in chosen.select("slide_id", "organ", "split").rows():
-            own = task.of_slide(slide_id)
+            slide_task = task.of_slide(slide_id)
             seed = int(digest([settings.seed, slide_id]), 16)
-            tiles = capped(read_tiles(own.input("slide_tiles", ".h5")), quota[split], seed)
-            with open_partition(own) as slide:
+            tiles = capped(read_tiles(slide_task.input("slide_tiles", ".h5")), quota[split], seed)
+            with open_partition(slide_task) as slide:
                 for batch in stream_tiles(slide, tiles, tiling, [TILE_PX]):
                     yield split, organ, batch.views[TILE_PX][:, 0]
 

@@ -32,11 +32,11 @@ def write_tile_set(
             stored = file[f"{split}/tiles"]
             stored.resize(len(labels[split]), axis=0)
             stored[-len(tiles) :] = tiles
-        for split, own in labels.items():
-            file[f"{split}/labels"] = np.array(own, np.int64)
+        for split, split_labels in labels.items():
+            file[f"{split}/labels"] = np.array(split_labels, np.int64)
     if min(map(len, labels.values())) < 2:
         raise HistoError("The slides chosen for fine-tuning have too few tiles with stained tissue.")
-    return {split: len(own) for split, own in labels.items()}
+    return {split: len(split_labels) for split, split_labels in labels.items()}
 
 
 def _shows_tissue(tiles: np.ndarray) -> np.ndarray:

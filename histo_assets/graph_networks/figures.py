@@ -38,17 +38,17 @@ class AttentionMap:
 def draw_attention(organ: str, maps: list[AttentionMap], path: Path) -> None:
     """Each slide plain, and then under its attention."""
     n_columns, n_rows = min(_COLUMNS, len(maps)), -(-len(maps) // _COLUMNS)
-    top = max(2.0, float(np.nanquantile(np.concatenate([own.grid.ravel() for own in maps]), 0.99)))
+    top = max(2.0, float(np.nanquantile(np.concatenate([tile_map.grid.ravel() for tile_map in maps]), 0.99)))
     with figure(path, 1 + 3.2 * n_columns, 0.5 + 1.7 * n_rows) as drawing:
         panels = drawing.subplots(n_rows, 2 * n_columns, squeeze=False)
         for axes in panels.flat:
             axes.set_axis_off()
-        for own, (plain, marked) in zip(maps, panels.reshape(-1, 2), strict=False):
-            (width, height), (rows, columns) = own.size, own.grid.shape
+        for tile_map, (plain, marked) in zip(maps, panels.reshape(-1, 2), strict=False):
+            (width, height), (rows, columns) = tile_map.size, tile_map.grid.shape
             for axes in (plain, marked):
-                axes.imshow(own.picture, extent=(0, width, height, 0))
+                axes.imshow(tile_map.picture, extent=(0, width, height, 0))
             image = marked.imshow(
-                own.grid,
+                tile_map.grid,
                 SEQUENTIAL,
                 vmin=0,
                 vmax=top,
@@ -57,7 +57,7 @@ def draw_attention(organ: str, maps: list[AttentionMap], path: Path) -> None:
                 interpolation="none",
             )
             marked.set(xlim=(0, width), ylim=(height, 0))
-            plain.set_title(clipped(own.slide_id, 40), loc="left", fontsize=7)
+            plain.set_title(clipped(tile_map.slide_id, 40), loc="left", fontsize=7)
         drawing.colorbar(
             image,
             ax=panels,

@@ -64,7 +64,7 @@ def fit_organ(
     held_out = rows[test].select(COHORT_COLUMNS)
     _, test_donors = np.unique(donors[test], return_inverse=True)
     scores = pl.DataFrame(
-        [accuracy(age[test], own, test_donors, training.seed) for own in predicted.values()]
+        [accuracy(age[test], ages, test_donors, training.seed) for ages in predicted.values()]
     )
     metrics = (
         paired_errors(held_out, predicted, training.seed)
@@ -85,7 +85,7 @@ def fit_organ(
         best,
         pl.DataFrame(map(asdict, grid)).with_columns(selection_mae_years=pl.Series(errors)),
         pl.concat(
-            held_out.with_columns(model=pl.lit(name), predicted_age=own) for name, own in predicted.items()
+            held_out.with_columns(model=pl.lit(name), predicted_age=ages) for name, ages in predicted.items()
         ),
         metrics,
         pl.concat(maps),

@@ -135,6 +135,8 @@ def train_network(
 def _moments(graphs: Graphs, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's mean and scale over tiles. The floor keeps a near-constant one from being blown up."""
     tiles = (graphs(row).features.astype(np.float64) for row in rows.tolist())
-    mean, square = np.mean([(own.mean(axis=0), np.square(own).mean(axis=0)) for own in tiles], axis=0)
+    mean, square = np.mean(
+        [(values.mean(axis=0), np.square(values).mean(axis=0)) for values in tiles], axis=0
+    )
     spread = np.sqrt(np.maximum(square - mean**2, 0))
     return mean, np.maximum(spread, 0.1 * spread.mean() or 1)

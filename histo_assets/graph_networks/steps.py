@@ -117,7 +117,7 @@ def _fit(settings: GraphSettings, task: Task) -> None:
         raise HistoError("this organ no longer has a tissue with a clock")
     organ, slugs = organs[task.key]
     tissues = [tissue_names(task.workspace)[slug] for slug in slugs]
-    own = features.take(features.obs.filter(pl.col("tissue").is_in(tissues))["slide_id"].to_list())
+    of_organ = features.take(features.obs.filter(pl.col("tissue").is_in(tissues))["slide_id"].to_list())
     grid = [Architecture(*values) for values in product(settings.layers, settings.widths, settings.dropouts)]
     training = Training(
         **settings.model_dump(include={"epochs", "batch_size", "learning_rate", "gate"}),
@@ -125,7 +125,7 @@ def _fit(settings: GraphSettings, task: Task) -> None:
         device=torch_device(study.embedding.device),
     )
     torch.set_num_threads(usable_cores())
-    fit = fit_organ(_graphs(task, own.slide_ids), own.values, own.obs, grid, training)
+    fit = fit_organ(_graphs(task, of_organ.slide_ids), of_organ.values, of_organ.obs, grid, training)
     task.write_table(fit.metrics.with_columns(organ=pl.lit(organ)).select(*_SCHEMA))
     for name in ("grid", "predictions", "attention"):
         getattr(fit, name).write_parquet(task.output(f".{name}.parquet"))
@@ -160,9 +160,9 @@ def _draw(settings: GraphSettings, task: Task) -> None:
     attention = pl.read_parquet(task.input("graph_network", ".attention.parquet"), glob=False)
     maps = []
     for slide_id in attention["slide_id"].unique(maintain_order=True).head(settings.maps):
-        own = task.of_slide(slide_id)
-        thumbnail = read_preview(own.input("slide_mask", SUFFIX)).thumbnail
-        pitch = read_tiles(own.input("slide_tiles", ".h5")).pitch
+        slide_task = task.of_slide(slide_id)
+        thumbnail = read_preview(slide_task.input("slide_mask", SUFFIX)).thumbnail
+        pitch = read_tiles(slide_task.input("slide_tiles", ".h5")).pitch
         maps.append(AttentionMap.of(thumbnail, attention.filter(slide_id=slide_id), pitch))
     draw_attention(task.read_table("graph_network")["organ"][0], maps, task.output(".svg"))
 

@@ -26,8 +26,8 @@ def draw_leaderboard(ranking: pl.DataFrame, by_tissue: pl.DataFrame, path: Path)
         left, right = drawing.subplots(1, 2, sharey=True)
         for axes, (column, title) in zip((left, right), titles.items(), strict=True):
             for place, encoder in enumerate(ranking["encoder"]):
-                own = by_tissue.filter(encoder=encoder)[column]
-                axes.plot(own, np.full(len(own), place), "|", color=GREY, alpha=0.6)
+                of_encoder = by_tissue.filter(encoder=encoder)[column]
+                axes.plot(of_encoder, np.full(len(of_encoder), place), "|", color=GREY, alpha=0.6)
             axes.hlines(places, ranking[f"{column}_low"], ranking[f"{column}_high"], color=PALETTE[0])
             axes.plot(ranking[column], places, "o", color=PALETTE[0])
             axes.set_xlabel(title)

@@ -15,7 +15,7 @@ def predictions_by_encoder(
     features: dict[str, SlideFeatures], tissue: str, settings: ClockSettings
 ) -> pl.DataFrame:
     """Out-of-fold ages from each encoder, for the tissue's slides that all of them embedded."""
-    shared = set.intersection(*(set(own.slide_ids) for own in features.values()))
+    shared = set.intersection(*(set(of_encoder.slide_ids) for of_encoder in features.values()))
     rows = next(iter(features.values())).obs.filter(pl.col("slide_id").is_in(shared), tissue=tissue)
     usable, skipped = split_by_tissue(rows, settings)
     if tissue not in usable:
@@ -24,8 +24,8 @@ def predictions_by_encoder(
         )
     quick = settings.model_copy(update={"permutations": 0})
     return pl.concat(
-        fit_tissue(own, usable[tissue], quick).predictions.with_columns(encoder=pl.lit(name))
-        for name, own in features.items()
+        fit_tissue(of_encoder, usable[tissue], quick).predictions.with_columns(encoder=pl.lit(name))
+        for name, of_encoder in features.items()
     )
 
 

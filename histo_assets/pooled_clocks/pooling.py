@@ -24,7 +24,7 @@ def organ_pools(tissues: Iterable[str]) -> list[Pool]:
     members: dict[str, list[str]] = {}
     for tissue in sorted(tissues):
         members.setdefault(organ_of(tissue), []).append(tissue)
-    return [Pool(ORGAN_PREFIX + organ, tuple(own)) for organ, own in members.items()]
+    return [Pool(ORGAN_PREFIX + organ, tuple(parts)) for organ, parts in members.items()]
 
 
 def pan_tissue_pools(tissues: Iterable[str]) -> list[Pool]:

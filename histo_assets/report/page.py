@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import polars as pl
@@ -11,10 +10,6 @@ from histo_assets.figures.document import Report
 from histo_assets.figures.rendering import render
 from histo_assets.store.exports import to_csv
 from histo_assets.store.outputs import OutputSet, record_in
-
-if TYPE_CHECKING:
-    pass
-
 
 CONTENTS = "report_contents.csv"
 _FOLDER_END = "_files"

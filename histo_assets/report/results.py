@@ -32,19 +32,21 @@ def result_sections(workspace: Workspace, steps: list[Step], *, is_shareable: bo
     if is_shareable and (titles := [entry.title for _, entry in _entries(fresh) if not entry.share]):
         text = "These also ran, but can show single donors or small groups. The study's own report has them."
         blocks["Left out"] = [Block(text=[text], bullets=titles)]
-    return [Section(title, own) for title, own in blocks.items() if own]
+    return [Section(title, members) for title, members in blocks.items() if members]
 
 
 def _whole(workspace: Workspace, steps: list[Step]) -> Iterator[tuple[Step, Block]]:
     unclaimed = {step.name: _stored_figures(workspace, step) for step in steps}
     for step, entry in _entries(steps):
         stored = unclaimed.get(entry.figures_of or step.name, {})
-        own = {path: stored.pop(path) for path in list(stored) if fnmatchcase(path.name, entry.figure_files)}
+        claimed = {
+            path: stored.pop(path) for path in list(stored) if fnmatchcase(path.name, entry.figure_files)
+        }
         rows = _rows(workspace, step, entry) if entry.labels else None
         if rows is not None and rows.is_empty():
             yield step, Block(entry.title, ["This ran, and found nothing to list or test."])
-        elif rows is not None or own:
-            yield step, _block(step, entry, rows, _within_limits(list(own.values())))
+        elif rows is not None or claimed:
+            yield step, _block(step, entry, rows, _within_limits(list(claimed.values())))
     for step in steps:
         if figures := list(unclaimed[step.name].values()):
             tables = []

@@ -42,9 +42,9 @@ def report_step(others: list[Step]) -> Step:
 def make_report(workspace: Workspace, page: Path | None = None, *, is_shareable: bool = False) -> Path:
     """Write the report of what is fresh now, and return its page."""
     step = workspace.steps[REPORT]
-    own = workspace.artifact(step).path(".html")
-    page = page or (own.parent / "shareable" / own.name if is_shareable else own)
-    if page.resolve().with_suffix(".html") != own.resolve():
+    page_path = workspace.artifact(step).path(".html")
+    page = page or (page_path.parent / "shareable" / page_path.name if is_shareable else page_path)
+    if page.resolve().with_suffix(".html") != page_path.resolve():
         outputs = report_outputs(page, workspace.study.input_files(), is_shareable=is_shareable)
         lapsed = workspace.lapsed(step) or [
             s.name for s in _reported(workspace) if not s.is_scheduled and stale_keys(workspace, s)
@@ -54,7 +54,7 @@ def make_report(workspace: Workspace, page: Path | None = None, *, is_shareable:
         write_report(compose(workspace, _reported(workspace), is_shareable=is_shareable), page, outputs)
     elif is_shareable:
         raise HistoError(
-            f"`histo run` keeps the report with donor-level values in {own}. Give another --out."
+            f"`histo run` keeps the report with donor-level values in {page_path}. Give another --out."
         )
     elif lapsed := workspace.lapsed(step):
         raise HistoError(f"{page} is {kept_for(lapsed)} A new --out gives a report of what is fresh.")

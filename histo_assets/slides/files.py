@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
-from histo_assets.slides.addresses import RemoteFile, is_address
+from histo_assets.remote.addresses import RemoteFile, is_address
 from histo_assets.tables.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
 MULTI_FILE_SUFFIXES = (".mrxs", ".vms", ".vmu")

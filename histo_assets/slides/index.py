@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.errors import HistoError
-from histo_assets.slides.addresses import ID_FIELD, RemoteFile, filled_in, is_address
+from histo_assets.remote.addresses import ID_FIELD, RemoteFile, filled_in, is_address
 from histo_assets.slides.files import MULTI_FILE_SUFFIXES, SlideFile, slide_id_of, slides_for
 
 
@@ -40,7 +40,9 @@ def _at_address(source: str, metadata: pl.DataFrame) -> dict[str, RemoteFile]:
         spellings[slide_id_of(Path(path.replace("\\", "/"))).lower()] = slide_id
     found: dict[str, RemoteFile] = {}
     for file in RemoteFile(source).slides_within():
-        own = slide_id_of(Path(file.name))
-        if (other := found.setdefault(spellings.setdefault(own.lower(), own), file)) is not file:
-            raise HistoError(f"Two files have the slide id {own!r}: {other} and {file}. Rename or move one.")
+        file_id = slide_id_of(Path(file.name))
+        if (other := found.setdefault(spellings.setdefault(file_id.lower(), file_id), file)) is not file:
+            raise HistoError(
+                f"Two files have the slide id {file_id!r}: {other} and {file}. Rename or move one."
+            )
     return found

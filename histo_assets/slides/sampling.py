@@ -27,11 +27,6 @@ def capped(tiles: Tiles, max_tiles: int | None, seed: int) -> Tiles:
     return subset(tiles, np.sort(spread_order(tiles.cells, seed)[:max_tiles]))
 
 
-def cap_details(max_tiles: int | None, seed: int) -> dict[str, int]:
-    """What features record of a cap."""
-    return {} if max_tiles is None else {"max_tiles": max_tiles, "sampling_seed": seed}
-
-
 def spread_order(cells: np.ndarray, seed: int) -> np.ndarray:
     """A random order whose every beginning is spread evenly, and which favours no tile.
 

@@ -15,8 +15,8 @@ from filelock import FileLock, Timeout
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from histo_assets.errors import HistoError, TemporaryError
+from histo_assets.remote.addresses import RemoteFile, TransferError
 from histo_assets.settings import Settings, StudyPath
-from histo_assets.slides.addresses import RemoteFile, TransferError
 from histo_assets.store.digests import file_digest
 from histo_assets.tables.spelling import SLIDE_SUFFIXES
 
@@ -53,8 +53,8 @@ class Scratch:
     @contextmanager
     def local(self, remote: RemoteFile) -> Iterator[Path]:
         """The copy that `windows` holds, or else one that is fetched now."""
-        with closing(self.windows({} if self.holds(remote) else {"": remote})) as own:
-            next(own, None)
+        with closing(self.windows({} if self.holds(remote) else {"": remote})) as fetched:
+            next(fetched, None)
             if error := self._held[remote.url].error:
                 raise error
             yield self._held[remote.url].path

@@ -15,7 +15,7 @@ def paired_errors(rows: pl.DataFrame, predicted: dict[str, np.ndarray], seed: in
     """Each model's MAE, and that minus the first model's. Every resample of donors serves all the models."""
     _, donors, n_slides = np.unique(rows["donor_id"].to_numpy(), return_inverse=True, return_counts=True)
     age, n = rows["age"].to_numpy(), len(n_slides)
-    sums = np.column_stack([np.bincount(donors, np.abs(own - age)) for own in predicted.values()])
+    sums = np.column_stack([np.bincount(donors, np.abs(ages - age)) for ages in predicted.values()])
     draws = np.vstack([np.ones(n), np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), _RESAMPLES)])
     mae = draws @ sums / (draws @ n_slides)[:, None]
     columns = {

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from histo_assets.stats.design import BLOCK_CELLS, Design
+from histo_assets.stats.regression import residuals
 
 Scaling = Literal["stable", "standard"]
 
@@ -58,15 +60,31 @@ def fit_ridge(
     center, scale = fit_scaler(design, scaling, n_covariates)
     intercept = targets.mean(axis=0)
     centred = targets - intercept
-    decompose = _wide_spectrum if len(design) <= design.width else _tall_spectrum
-    found = decompose(design, lambda block: standardised(block, center, scale), centred)
-    if len(alphas) > 1:
-        errors = held_out_errors(found.basis_of, found.values, centred, found.projected, groups, alphas)
-        alpha = alphas[errors.argmin(axis=0)]
+    scaled = partial(standardised, center=center, scale=scale)
+    if len(design) > design.width:
+        spectrum = _tall_spectrum(design, scaled, centred)
     else:
-        alpha = np.repeat(alphas, targets.shape[1])
-    weights = found.to_weights(found.projected / (found.values[:, None] + alpha))
+        matrix = np.empty((len(design), design.width))
+        for span, block in zip(design.spans(), design.blocks(), strict=True):
+            matrix[span] = scaled(block)
+        spectrum = _wide_spectrum(matrix @ matrix.T, centred, lambda dual: matrix.T @ dual)
+    weights, alpha = _solve(spectrum, centred, groups, alphas)
     return LinearModel(center, scale, weights, intercept, alpha)
+
+
+def dual_ridge(
+    design: np.ndarray, targets: np.ndarray, unpenalised: np.ndarray, alphas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight in the solution, and each target's alpha. A row is a donor.
+
+    `unpenalised` is an orthonormal basis, with the intercept in it, that `design` is free of already.
+    """
+    # The product may be float32 for speed. Projecting again clears its rounding from the removed directions.
+    gram = residuals(residuals((design @ design.T).astype(np.float64), unpenalised).T, unpenalised)
+    rest = residuals(targets, unpenalised)
+    spectrum = _wide_spectrum(gram, rest, lambda dual: dual, rounding=np.finfo(design.dtype).eps)
+    # Without their leverage a left-out donor follows from the others, and the least alpha seems best.
+    return _solve(spectrum, rest, np.arange(len(design)), alphas, np.square(unpenalised).sum(axis=1))
 
 
 def fit_scaler(
@@ -124,12 +142,11 @@ class _Spectrum:
     """From weights on the left singular vectors to weights on the features."""
 
 
-def _wide_spectrum(design: Design, scaled: _Transform, centred: np.ndarray) -> _Spectrum:
-    matrix = np.empty((len(design), design.width))
-    for span, block in zip(design.spans(), design.blocks(), strict=True):
-        matrix[span] = scaled(block)
-    values, basis = _eigenpairs(matrix @ matrix.T)
-    return _Spectrum(values, basis.__getitem__, basis.T @ centred, lambda dual: matrix.T @ (basis @ dual))
+def _wide_spectrum(
+    gram: np.ndarray, centred: np.ndarray, from_dual: _Transform, rounding: float = 0
+) -> _Spectrum:
+    values, basis = _eigenpairs(gram, rounding)
+    return _Spectrum(values, basis.__getitem__, basis.T @ centred, lambda dual: from_dual(basis @ dual))
 
 
 def _tall_spectrum(design: Design, scaled: _Transform, centred: np.ndarray) -> _Spectrum:
@@ -148,32 +165,36 @@ def _tall_spectrum(design: Design, scaled: _Transform, centred: np.ndarray) -> _
     )
 
 
-def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _eigenpairs(gram: np.ndarray, rounding: float = 0) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(gram)
-    keep = values > values[-1] * 1e-14
+    keep = values > values[-1] * max(rounding, 1e-14)
     return values[keep], vectors[:, keep]
 
 
-def held_out_errors(
-    basis_of: _Transform,
-    spectrum: np.ndarray,
+def _solve(
+    spectrum: _Spectrum,
     centred: np.ndarray,
-    projected: np.ndarray,
     groups: np.ndarray,
     alphas: np.ndarray,
-) -> np.ndarray:
-    """Alphas x targets. A left-out group's errors are (I - H)^-1 r, with its own block of the hat matrix."""
-    errors = np.zeros((len(alphas), centred.shape[1]))
-    for rows in _groups_by_size(groups, BLOCK_CELLS // max(len(spectrum), centred.shape[1])):
-        n_groups, size = rows.shape
-        flat_basis, own_targets = basis_of(rows.ravel()), centred[rows]
-        own_basis = flat_basis.reshape(n_groups, size, len(spectrum))
-        for i, alpha in enumerate(alphas):
-            kept = spectrum / (spectrum + alpha)
-            residuals = own_targets - (flat_basis @ (kept[:, None] * projected)).reshape(own_targets.shape)
-            hat = np.einsum("gir,r,gjr->gij", own_basis, kept, own_basis) + 1 / len(centred)
-            errors[i] += np.square(np.linalg.inv(np.eye(size) - hat) @ residuals).sum(axis=(0, 1))
-    return errors
+    leverage: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights and alphas. A left-out group's errors are (I - H)^-1 r, with its own block of the hat matrix.
+
+    `leverage` is that of the unpenalised terms, where these are more than an intercept and groups are rows.
+    """
+    values, errors = spectrum.values, np.zeros((len(alphas), centred.shape[1]))
+    most_rows = BLOCK_CELLS // max(len(values), centred.shape[1])
+    for rows in _groups_by_size(groups, most_rows) if len(alphas) > 1 else ():
+        flat_basis, targets = spectrum.basis_of(rows.ravel()), centred[rows]
+        basis = flat_basis.reshape(*rows.shape, len(values))
+        unpenalised = 1 / len(centred) if leverage is None else np.minimum(leverage[rows, None], 1 - 1e-9)
+        for at, alpha in enumerate(alphas):
+            kept = values / (values + alpha)
+            misfit = targets - (flat_basis @ (kept[:, None] * spectrum.projected)).reshape(targets.shape)
+            hat = np.einsum("gir,r,gjr->gij", basis, kept, basis) + unpenalised
+            errors[at] += np.square(np.linalg.inv(np.eye(rows.shape[1]) - hat) @ misfit).sum(axis=(0, 1))
+    best = alphas[errors.argmin(axis=0)]
+    return spectrum.to_weights(spectrum.projected / (values[:, None] + best)), best
 
 
 def _groups_by_size(groups: np.ndarray, most_rows: int) -> Iterator[np.ndarray]:

@@ -87,11 +87,11 @@ class OutputSet:
         faults: dict[str, list[str]] = {}
         for name in dict.fromkeys([*names, *written]):
             path = self.folder / name
-            if obstacle := next((own for own in path.parents if own.is_file()), None):
+            if obstacle := next((other for other in path.parents if other.is_file()), None):
                 faults.setdefault("is a file, where a folder is needed", []).append(str(obstacle))
             elif not os.path.lexists(path):
                 continue
-            elif path.exists() and any(own.exists() and own.samefile(path) for own in self.inputs):
+            elif path.exists() and any(other.exists() and other.samefile(path) for other in self.inputs):
                 faults.setdefault("is one of the inputs", []).append(str(path))
             elif self.may_be_edited and self.may_be_edited(path):
                 continue

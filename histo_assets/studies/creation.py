@@ -16,7 +16,7 @@ from histo_assets.encoders.catalogue import BUILT_IN
 from histo_assets.encoders.registry import find
 from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import DEFAULT_ENCODER
-from histo_assets.slides.addresses import is_address
+from histo_assets.remote.addresses import is_address
 from histo_assets.slides.index import study_slides
 from histo_assets.store.atomic import write_text
 from histo_assets.studies.registry import workspace_of

@@ -100,12 +100,12 @@ def _stated_units(table: Table, column: int, text: pl.Series) -> pl.Series:
     in_header = _PER_YEAR_BY_HEADER.get(table.keys[column])
     below_header = _PER_YEAR.get(header_key(table.units.get(column, "")).removeprefix("in"))
     stated = [text.str.extract(_UNIT_IN_CELL, 2).replace_strict(_PER_YEAR, return_dtype=pl.Float64)]
-    stated += [pl.repeat(own, len(text), dtype=pl.Float64, eager=True) for own in (in_header, below_header)]
+    stated += [pl.repeat(unit, len(text), dtype=pl.Float64, eager=True) for unit in (in_header, below_header)]
     if (at := table.find(UNIT_KEYS)) is not None:
         words = table.values(at).str.to_lowercase().str.replace_all(r"\W", "")
         table.refuse(~words.is_in(list(_PER_YEAR)), at, f"not a unit of age. Write {', '.join(_UNITS)}.")
         stated.append(words.replace_strict(_PER_YEAR, return_dtype=pl.Float64))
-    sources = pl.DataFrame([own.rename(str(number)) for number, own in enumerate(stated)])
+    sources = pl.DataFrame([unit.rename(str(number)) for number, unit in enumerate(stated)])
     least, most = sources.min_horizontal(), sources.max_horizontal()
     table.refuse((least != most) & text.is_not_null(), column, "this age is given two units. Keep one.")
     if (least.filter(text.is_not_null()) > 1).any() and at is not None:

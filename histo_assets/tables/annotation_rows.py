@@ -58,7 +58,11 @@ def row_texts(cells: pl.DataFrame, at: int) -> list[str]:
 
 
 def _statistics(label: str) -> tuple:
-    found = (own for words, own in _STATISTICS.items() if re.fullmatch(f"({words}):?", label, re.IGNORECASE))
+    found = (
+        statistic
+        for words, statistic in _STATISTICS.items()
+        if re.fullmatch(f"({words}):?", label, re.IGNORECASE)
+    )
     return next(found, ())
 
 
@@ -83,7 +87,9 @@ def _is_summary(row: list[str], above: pl.DataFrame) -> bool:
             decimals = re.search(r"[.,](\d+)$", cell)
             rounding = 0.51 * 10.0 ** -(len(decimals[1]) if decimals else 0) + 1e-5 * abs(number)
             results = (statistic(numbers) for statistic in _statistics(row[label]))
-            agreements.append(any(own is not None and abs(own - number) <= rounding for own in results))
+            agreements.append(
+                any(result is not None and abs(result - number) <= rounding for result in results)
+            )
     return (all(agreements) and not has_text and bool(agreements)) or (lacks_any and all(agreements))
 
 

@@ -28,13 +28,13 @@ class Counts:
     def summed(self) -> "Counts":
         """One column for each symbol, in order of first appearance."""
         ids: dict[str, list[str]] = {}
-        for gene, own in zip(self.genes, self.ensembl_ids, strict=True):
-            ids.setdefault(gene, []).extend(own)
+        for gene, gene_ids in zip(self.genes, self.ensembl_ids, strict=True):
+            ids.setdefault(gene, []).extend(gene_ids)
         if len(ids) == len(self.genes):
             return self
         place = {gene: at for at, gene in enumerate(ids)}
         values = sum_columns(self.values, np.array([place[gene] for gene in self.genes]), len(ids))
-        return Counts(self.samples, list(ids), [sorted(set(own)) for own in ids.values()], values)
+        return Counts(self.samples, list(ids), [sorted(set(gene_ids)) for gene_ids in ids.values()], values)
 
 
 def read_counts(path: Path, samples: Collection[str] | None = None) -> Counts:
@@ -59,7 +59,7 @@ def checked_counts(file: CountFile, path: Path) -> Counts:
     counts = Counts(
         file.samples,
         genes.filter(is_gene).to_list(),
-        [[own] if own else [] for own in ids.filter(is_gene).to_list()],
+        [[gene_id] if gene_id else [] for gene_id in ids.filter(is_gene).to_list()],
         values,
     )
     for sample, row in zip(counts.samples, values, strict=True):

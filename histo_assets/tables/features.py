@@ -95,7 +95,9 @@ def _obs_ids(data: "AnnData", label: Path | str) -> pl.Series:
     """From a named column of `obs` before its index, which counts rows unless someone has set it."""
     index = data.obs.index
     headers = [str(index.name or ""), *map(str, data.obs.columns)]
-    columns = [pandas_column(cells) for cells in (index.to_series(), *(own for _, own in data.obs.items()))]
+    columns = [
+        pandas_column(cells) for cells in (index.to_series(), *(series for _, series in data.obs.items()))
+    ]
     table = Table(label, headers, columns, pl.int_range(1, data.n_obs + 1, eager=True))
     is_text = table.numbers(0, table.text(0).str.replace_all("[.,]", "x")).has_nulls()
     # Beside an index of text, `sample` or `name` is more often a description, and a repeat is no id.

@@ -141,7 +141,7 @@ def read_workbook(path: Path, known: Collection[str]) -> Grid:
         for number in numbers
     )
     rows = pl.int_range(position + 2, cells.height + 1, eager=True)
-    sheets_left = [own for own in texts if own != name]
+    sheets_left = [other for other in texts if other != name]
     skipped: dict[str, Sequence] = {**_above_header(tops[name], position), "other sheets": sheets_left}
     return Grid(list(tops[name][position]), cells.slice(position + 1), rows, skipped=skipped)
 

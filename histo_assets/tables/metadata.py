@@ -61,7 +61,7 @@ _UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*
 class Metadata:
     rows: pl.DataFrame
     """Always the columns of METADATA_SCHEMA, null where the table has none."""
-    own: pl.DataFrame
+    user_columns: pl.DataFrame
     """`slide_id`, and the table's other columns."""
     notes: tuple[str, ...]
     """Rows that were skipped, and donor ids that were joined."""
@@ -77,7 +77,7 @@ class Metadata:
         return self._notes_with("Columns of the metadata that are not used")
 
     def _notes_with(self, heading: str) -> list[str]:
-        names = self.own.columns[1:]
+        names = self.user_columns.columns[1:]
         return [*self.notes, f"{heading}: {first_few(names, 20)}"] if names else list(self.notes)
 
 
@@ -123,8 +123,8 @@ def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
         if name in at:
             _refuse_conflicts(table, metadata, name, at)
     used = {*at.values(), *(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
-    own = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
-    return Metadata(metadata, own, (*table.notes, *_respelt_donors(table, metadata, at)))
+    user_columns = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
+    return Metadata(metadata, user_columns, (*table.notes, *_respelt_donors(table, metadata, at)))
 
 
 def _find_columns(table: Table) -> dict[str, int]:

@@ -44,7 +44,7 @@ class Table:
     def find(self, spellings: Sequence[str]) -> int | None:
         """The column under the first of these header keys that the table has."""
         for key in spellings:
-            if found := [column for column, own in enumerate(self.keys) if own == key]:
+            if found := [column for column, found_key in enumerate(self.keys) if found_key == key]:
                 if not all(self.text(found[0]).equals(self.text(other)) for other in found[1:]):
                     raise HistoError(
                         f"{self.path} has two different columns named {self.headers[found[0]]!r}. Keep one."

@@ -25,11 +25,14 @@ def draw_volcanoes(effects: pl.DataFrame, path: Path) -> None:
     with figure(path, 8, 0.6 + 2.8 * n_models, note) as drawing:
         parts = effects.partition_by("model", "predictor", as_dict=True).items()
         for axes, ((model, predictor), part) in zip(drawing.subplots(n_models, 2).flat, parts, strict=True):
-            own = part.drop_nulls("p").sort("p").with_columns(height=-pl.col("p").clip(1e-300).log10())
+            tested = part.drop_nulls("p").sort("p").with_columns(height=-pl.col("p").clip(1e-300).log10())
             axes.scatter(
-                own[_EFFECT], own["height"], 10, [PALETTE[1] if q < SIGNIFICANT_Q else GREY for q in own["q"]]
+                tested[_EFFECT],
+                tested["height"],
+                10,
+                [PALETTE[1] if q < SIGNIFICANT_Q else GREY for q in tested["q"]],
             )
-            named = own.filter(pl.col("q") < SIGNIFICANT_Q).head(_NAMED).select("term", _EFFECT, "height")
+            named = tested.filter(pl.col("q") < SIGNIFICANT_Q).head(_NAMED).select("term", _EFFECT, "height")
             for rank, (term, *point) in enumerate(named.rows()):
                 line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (0, 0.5)}
                 place = (1.03, 0.95 - 0.09 * rank)

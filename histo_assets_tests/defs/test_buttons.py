@@ -14,7 +14,9 @@ from histo_assets.demo.study import add_settings
 from histo_assets.engine.drafts import claim
 from histo_assets.store.digests import digest
 from histo_assets.studies.creation import create_study
+from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
+from histo_assets_tests.defs.test_ui import HOSTILE
 from histo_assets_tests.stored.make import write_slides
 from histo_assets_tests.support import build_all
 
@@ -28,7 +30,9 @@ Status = dg.DagsterRunStatus
 def study(tmp_path):
     write_slides(tmp_path / "slides").head(12).write_csv(tmp_path / "slides.csv")
     create_study(tmp_path, tmp_path / "slides.csv", tmp_path / "slides", encoder="resnet18")
-    add_settings(tmp_path, {"tiling": {"widths": [224]}})
+    (tmp_path / "incoming").mkdir()
+    cohort = {"slides": "incoming", "clocks": ["Lung"]}
+    add_settings(tmp_path, {"tiling": {"widths": [224]}, "cohorts": {HOSTILE: cohort}})
     return tmp_path
 
 
@@ -43,9 +47,13 @@ def held_at(study, slide):
     return claim(study / "artifacts" / ".drafts", digest(["slide_mask", slide]))
 
 
-def launch(page, url, job):
+def launch(page, url, job, recompute=False):
     page.goto(f"{url}/locations/histo_assets.definitions/jobs/{job}/playground")
     page.get_by_text("recompute").first.wait_for()
+    if recompute:
+        page.locator(".CodeMirror").first.evaluate(
+            "({CodeMirror: editor}) => editor.setValue(editor.getValue().replace('false', 'true'))"
+        )
     page.get_by_role("button", name="Launch Run").click()
     page.wait_for_url("**/runs/**")
     return page.url.split("/runs/")[1].split("?")[0]
@@ -70,16 +78,17 @@ def end_of(instance, run_id, seconds=300):
     return instance.get_run_by_id(run_id).status
 
 
-def kill_all_at_work_on(study):
+def hang_up_on(study):
+    """As closing its terminal does."""
     listed = subprocess.check_output(["ps", "-eo", "pid="], text=True)
     for pid in map(int, listed.split()):
         with suppress(OSError):
             if os.path.realpath(f"/proc/{pid}/cwd") == str(study / ".dagster"):
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGHUP)
 
 
 def test_runs_can_be_stopped_run_again_and_killed_and_the_ui_follows_the_files(study, instance):
-    build_all(study, "[c]ohort,tissues,donor_sources")
+    build_all(study, "[c]ohort,tissues,donor_sources,cohort_*")
     with held_at(study, SLIDES[3]), dagster_ui(study) as url, browser_page() as page:
         batch = batch_at_work(instance, job := launch(page, url, "tile_slides"), n_done=3)
         page.get_by_text("slide_mask: 3 of 12 slide(s) done").first.wait_for()
@@ -96,7 +105,7 @@ def test_runs_can_be_stopped_run_again_and_killed_and_the_ui_follows_the_files(s
         page.wait_for_url(lambda address: batch not in address)
         page.goto("about:blank")
         again = batch_at_work(instance, job, n_done=3)
-        kill_all_at_work_on(study)
+        hang_up_on(study)
     assert instance.get_run_by_id(again).status == Status.STARTED
 
     with dagster_ui(study) as url, browser_page() as page:
@@ -104,6 +113,15 @@ def test_runs_can_be_stopped_run_again_and_killed_and_the_ui_follows_the_files(s
         assert end_of(instance, launch(page, url, "tile_slides")) == Status.SUCCESS
         page.get_by_text("Done. Computed: slide_mask (9), slide_tiles (12).").first.wait_for()
         assert statuses(instance, "slide_mask", SLIDES) == dict.fromkeys(SLIDES, "MATERIALIZED")
+
+        assert end_of(instance, launch(page, url, "check_tables", recompute=True)) == Status.SUCCESS
+        latest = instance.get_latest_materialization_event(dg.AssetKey("donors")).asset_materialization
+        assert latest.metadata["recomputed"].value
+
+        page.on("dialog", lambda _: pytest.fail("a name ran as a script"))
+        scores = next(name for name in open_workspace(study).steps if name.endswith("/slide_scores"))
+        page.goto(f"{url}/assets/{scores}")
+        page.get_by_text(f"Each slide of the cohort {HOSTILE}").first.wait_for()
 
         def check_shows(words):
             page.goto(f"{url}/assets/slide_mask?view=checks")

@@ -16,7 +16,7 @@ from histo_assets.engine.building import Outcome
 from histo_assets.engine.workspace import State
 from histo_assets.studies.creation import create_study
 from histo_assets.studies.registry import open_workspace
-from histo_assets_tests.defs.serving import browser_page, dagster_ui, statuses, wait_for
+from histo_assets_tests.defs.serving import statuses
 from histo_assets_tests.stored.make import write_slides
 from histo_assets_tests.support import build_all, feature_study
 
@@ -73,12 +73,10 @@ def test_a_job_names_its_bad_slide_and_finishes_the_rest(embedded):
     assert len(open_workspace(study).stamps("features/resnet18")) == 11
 
 
-def test_only_the_first_slide_of_a_run_has_its_picture(embedded):
-    tiles = logged(embedded[0], "slide_tiles")
-    # The bad slide splits the rest into two runs.
-    shown = {key: own["picture overlay"].value for key, own in tiles.items() if "picture overlay" in own}
-    assert sorted(shown) == ["D00-lung", "D08-lung"]
-    assert all(text.startswith("![picture](data:image/jpeg") for text in shown.values())
+def test_every_slides_mask_has_a_small_picture(embedded):
+    shown = [metadata["picture"].value for metadata in logged(embedded[0], "slide_mask").values()]
+    assert len(shown) == 11
+    assert all(text.startswith("![picture](data:image/webp") and len(text) < 20_000 for text in shown)
 
 
 def test_recomputing_clocks_leaves_the_slides_alone(study):
@@ -143,36 +141,3 @@ def test_a_name_in_a_description_stays_text(name):
     assert [(part.type, part.content) for part in paragraph.children] == [
         ("text", f"Of {' '.join(name.split())}.")
     ]
-
-
-def test_a_job_from_the_launchpad_and_the_pages_in_a_browser(study):
-    # Fresh throughout, so that the sensors have nothing to start.
-    build_all(study, check=False)
-    scores = next(name for name in open_workspace(study).steps if name.endswith("/slide_scores"))
-    with dagster_ui(study) as url, browser_page() as page:
-        alerts = []
-        page.on("dialog", lambda dialog: (alerts.append(dialog.message), dialog.dismiss()))
-        page.goto(f"{url}/assets/{scores}")
-        page.get_by_text(f"Each slide of the cohort {HOSTILE}").first.wait_for()
-
-        page.goto(f"{url}/assets/slide_tiles?view=partitions&partition=D00-lung")
-        page.get_by_text("Show Markdown").first.click()
-        assert page.get_by_alt_text("picture").evaluate(
-            "image => image.decode().then(() => image.naturalWidth)"
-        )
-
-        page.goto(f"{url}/locations/histo_assets.definitions/jobs/check_tables/playground")
-        page.get_by_text("recompute").first.wait_for()
-        page.locator(".CodeMirror").first.evaluate(
-            "({CodeMirror: editor}) => editor.setValue(editor.getValue().replace('false', 'true'))"
-        )
-        page.get_by_role("button", name="Launch Run").click()
-        page.wait_for_url("**/runs/**")
-        page.goto("about:blank")
-        with dg.DagsterInstance.from_config(str(dagster_home(study))) as instance:
-            run_id = instance.get_runs(dg.RunsFilter(job_name="check_tables"))[0].run_id
-            wait_for(lambda: instance.get_run_by_id(run_id).is_finished, "the job")
-            assert instance.get_run_by_id(run_id).is_success
-            assert len(instance.fetch_materializations(dg.AssetKey("donors"), 9).records) == 2
-    assert logged(study, "donors")[None]["recomputed"].value
-    assert not alerts

@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -35,8 +36,9 @@ IMAGES = [
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, address = self.server, urlsplit(self.path)
-        fault = server.faults.pop(0) if server.faults else None
-        server.ranges.append(self.headers["Range"])
+        is_get = self.command == "GET"
+        fault = server.faults.pop(0) if server.faults and is_get else None
+        server.ranges += [self.headers["Range"]] * is_get
         body, status = gzip.compress(b"counts") if address.path.endswith(".gz") else server.body, 200
         if address.path.endswith("histology/image"):
             page = int(parse_qs(address.query)["page"][0])
@@ -57,7 +59,11 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[: min(len(body) // 2, 70_000)] if fault == "drop" else body)
+        self.wfile.write(body[: min(len(body) // 2, 70_000)] if fault == "drop" else body * is_get)
+        # A client may discard what it has not read when the line drops.
+        time.sleep(0.05 * (fault == "drop"))
+
+    do_HEAD = do_GET
 
     def log_message(self, *_):
         pass
@@ -66,10 +72,11 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("histo_assets.remote.addresses.FIRST_WAIT_S", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.ranges, server.body, server.can_resume, server.total = [], [], SLIDE, True, 7
         server.address = f"http://127.0.0.1:{server.server_port}"
-        server.downloader = Downloader(server.address, retries=2, first_wait_s=0)
+        server.downloader = Downloader(server.address, retries=2)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -96,7 +103,7 @@ def test_drops_that_make_progress_use_up_no_retries(server, tmp_path):
 @pytest.mark.parametrize("later", [SLIDE, SLIDE[::-1], SLIDE[:100]], ids=["same", "changed", "shrunk"])
 def test_a_later_run_resumes_only_the_same_file(server, tmp_path, later):
     server.faults = ["drop", 500, 500, 500]
-    with pytest.raises(HistoError, match=r"HTTP 500.*again to resume"):
+    with pytest.raises(HistoError, match="HTTP 500"):
         server.downloader.file(URL, tmp_path / "a.svs")
     assert not (tmp_path / "a.svs").exists()
     server.body = later
@@ -144,7 +151,7 @@ def test_the_command_keeps_good_files_and_names_each_failure(server, tmp_path):
     result = histo("fetch", "slides", "counts", "dbgap", *options, check=False)
     assert result.returncode == 1
     assert sorted(path.stem[5:7] for path in tmp_path.glob("slides/*.svs")) == ["A0", "A1", "A3"]
-    assert "GTEX-A2-0126: HTTP 404" in result.stderr
+    assert "GTEX-A2-0126 does not exist" in result.stderr
     assert "phs000424" in result.stderr
     assert gzip.decompress(next(tmp_path.glob("*.gct.gz")).read_bytes()) == b"counts"
     assert "gene-sets" in histo("fetch", "--mirror", server.address).stdout

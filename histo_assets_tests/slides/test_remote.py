@@ -18,8 +18,8 @@ from histo_assets.demo.plan import plan_demo
 from histo_assets.demo.study import add_settings, write_slide_study
 from histo_assets.engine.status import failures
 from histo_assets.errors import HistoError
-from histo_assets.slides import addresses
-from histo_assets.slides.addresses import RemoteFile, TransferError
+from histo_assets.remote import addresses
+from histo_assets.remote.addresses import RemoteFile, TransferError
 from histo_assets.slides.scratch import Scratch, ScratchSettings
 from histo_assets.store.features import read_h5ad
 from histo_assets.studies.batches import build_batch
@@ -129,7 +129,7 @@ def test_each_fault_is_named_without_the_token_and_stops_only_its_slide(local, s
     )
     good, gone, refused, broken = table["slide_id"]
     (server.folder / f"{gone}.svs").unlink()
-    server.faults = {f"{refused}.svs": [403], f"{broken}.svs": [500] * addresses.ATTEMPTS}
+    server.faults = {f"{refused}.svs": [403], f"{broken}.svs": [500] * (1 + RemoteFile.retries)}
     study = remote_study(local, tmp_path / "s", None, tmp_path / "table.csv")
 
     # As a backfill runs it.

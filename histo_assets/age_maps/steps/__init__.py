@@ -62,12 +62,12 @@ def _draw(task: Task) -> None:
     training = read_slide_features(task), tissue_rows(task)
     held_out = {fold: held_out_clock(clock, *training, fold) for fold in chosen["fold"].unique()}
     for slide_id, fold, age, predicted in chosen.select("slide_id", "fold", "age", "predicted_age").rows():
-        own = task.of_slide(slide_id)
-        tiles = read_tiles(own.input("slide_tiles", ".h5"))
+        slide_task = task.of_slide(slide_id)
+        tiles = read_tiles(slide_task.input("slide_tiles", ".h5"))
         age_map = read_age_map(
-            held_out[fold], own.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id)
+            held_out[fold], slide_task.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id)
         )
-        slides.append(MappedSlide(slide_id, age, predicted, slide_picture(own), age_map))
+        slides.append(MappedSlide(slide_id, age, predicted, slide_picture(slide_task), age_map))
     draw_age_strip(clock.card.tissue, slides, task.output(".svg"))
     means, spreads = np.array([(slide.age_map.ages.mean(), slide.age_map.ages.std()) for slide in slides]).T
     task.write_table(chosen.with_columns(tile_age_mean=means, tile_age_sd_years=spreads).select(*_SCHEMA))

@@ -1,7 +1,6 @@
 """Figures of how a donor's tissues relate to each other."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,9 +13,6 @@ from histo_assets.figures.effects import (
     heatmap_size,
     short,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def draw_gap_correlations(path: Path, pairs: pl.DataFrame) -> None:

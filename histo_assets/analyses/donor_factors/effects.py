@@ -19,6 +19,7 @@ from histo_assets.stats.regression import (
     residuals,
     z_scores,
 )
+from histo_assets.stats.ridge import dual_ridge
 
 BOTH_SEXES = "both"
 _TERMS = dict.fromkeys(("factor", "label", "factor_group"), pl.String) | {"n_cases": pl.Int64}
@@ -53,9 +54,9 @@ def factor_effects(
         strata = {BOTH_SEXES: rows} | {sex: rows.filter(sex=sex) for sex in sexes}
         tables = [
             effects.with_columns(sex=pl.lit(sex))
-            for sex, own in strata.items()
-            if own["donor_id"].n_unique() >= min_donors
-            and (effects := _stratum(own, factors, adjust_for, permutations)) is not None
+            for sex, stratum in strata.items()
+            if stratum["donor_id"].n_unique() >= min_donors
+            and (effects := _stratum(stratum, factors, adjust_for, permutations)) is not None
         ]
         return pl.concat(tables) if tables else None
 
@@ -65,8 +66,8 @@ def factor_effects(
 def with_q_by_sex(effects: pl.DataFrame) -> pl.DataFrame:
     """The sexes apart and together test the same donors, so each is a family of its own."""
     families = [
-        with_q(own).with_columns(ridge_q=with_q(own.select(p="ridge_p"))["q"])
-        for own in effects.partition_by("sex")
+        with_q(family).with_columns(ridge_q=with_q(family.select(p="ridge_p"))["q"])
+        for family in effects.partition_by("sex")
     ]
     return pl.concat([effects.clear(), *families])
 
@@ -119,18 +120,15 @@ def _joint_ridge(
     rows: pl.DataFrame, values: np.ndarray, covariates: Sequence[str], permutations: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and two-sided permutation p-values. The intercept and covariates go unpenalised."""
-    from sklearn.linear_model import RidgeCV
-
     donors = rows["donor_id"].rank("dense").to_numpy()
     basis = orthonormal_basis(donor_means(covariate_matrix(rows, covariates), donors))
     filled = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
     x, y = (
         residuals(donor_means(side, donors), basis) for side in (filled, rows.select("gap_adj").to_numpy())
     )
-    alpha = RidgeCV(_ALPHAS, fit_intercept=False).fit(x, y[:, 0]).alpha_
-    solver = np.linalg.solve(x.T @ x + alpha * np.eye(x.shape[1]), x.T)
+    dual, alpha = dual_ridge(x, y, basis, _ALPHAS)
     # Residuals lost the covariates' share of the noise, which shuffling would otherwise leave out twice.
     restored = y * np.sqrt(len(y) / max(len(y) - basis.shape[1], 1))
     shuffled = np.random.default_rng(0).permuted(np.tile(restored, permutations), axis=0)
-    slopes = solver @ y
-    return slopes[:, 0], (1 + (np.abs(solver @ shuffled) >= np.abs(slopes)).sum(axis=1)) / (1 + permutations)
+    slopes, by_chance = x.T @ dual, x.T @ dual_ridge(x, shuffled, basis, alpha)[0]
+    return slopes[:, 0], (1 + (np.abs(by_chance) >= np.abs(slopes)).sum(axis=1)) / (1 + permutations)

@@ -127,8 +127,8 @@ def _cleaned(
     by_variable = values.partition_by("variable", as_dict=True)
 
     def read(name: str, column: str = "value") -> pl.Series:
-        own = by_variable.get((name,), values.clear())
-        return donors.to_frame().join(own, on="donor_id", how="left", maintain_order="left")[column]
+        answers = by_variable.get((name,), values.clear())
+        return donors.to_frame().join(answers, on="donor_id", how="left", maintain_order="left")[column]
 
     def words(name: str) -> pl.Series:
         return read(name).str.to_lowercase().str.strip_suffix(".0")

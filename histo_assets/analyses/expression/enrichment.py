@@ -21,7 +21,9 @@ def sets_within(gene_sets: pl.DataFrame, genes: Collection[str]) -> dict[tuple[s
     """By library and name, the sets with enough of these genes, cut down to them."""
     present = gene_sets.filter(pl.col("gene").is_in(list(genes)))
     sets = present.group_by("library", "gene_set").agg("gene").sort("library", "gene_set")
-    return {(library, name): own for library, name, own in sets.iter_rows() if len(own) >= _MIN_GENES}
+    return {
+        (library, name): members for library, name, members in sets.iter_rows() if len(members) >= _MIN_GENES
+    }
 
 
 def enrichment(effects: pl.DataFrame, gene_sets: pl.DataFrame) -> pl.DataFrame:
@@ -30,13 +32,13 @@ def enrichment(effects: pl.DataFrame, gene_sets: pl.DataFrame) -> pl.DataFrame:
         pl.col("gene").str.to_uppercase()
     )
     rows = []
-    for (tissue, target, age_kind), own in eligible.partition_by(
+    for (tissue, target, age_kind), tested in eligible.partition_by(
         "tissue", "target", "age_kind", as_dict=True
     ).items():
-        background = set(own["gene"])
+        background = set(tested["gene"])
         sets = sets_within(gene_sets, background)
         for direction in ("up", "down"):
-            if sets and (selected := set(own.filter(direction=direction)["gene"])):
+            if sets and (selected := set(tested.filter(direction=direction)["gene"])):
                 tests = _test(selected, list(sets.values()), background)
                 rows += [
                     (tissue, target, direction, *name, *test, age_kind)

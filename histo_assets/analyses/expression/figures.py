@@ -32,12 +32,12 @@ def draw_gene_counts(path: Path, counts: pl.DataFrame) -> None:
         for axes, (target, title) in zip(
             drawing.subplots(1, 2, sharex=True, sharey=True), _TARGETS.items(), strict=True
         ):
-            own = counts.filter(target=target).sort("tissue", descending=True)
-            rows = np.arange(len(own))
-            axes.barh(rows, own["n_up"], color=PALETTE[1])
-            axes.barh(rows, -own["n_down"], color=PALETTE[0])
+            of_target = counts.filter(target=target).sort("tissue", descending=True)
+            rows = np.arange(len(of_target))
+            axes.barh(rows, of_target["n_up"], color=PALETTE[1])
+            axes.barh(rows, -of_target["n_down"], color=PALETTE[0])
             axes.set_yticks(
-                rows, [f"{short(tissue)} (n = {n})" for tissue, n in own.select("tissue", "n").rows()]
+                rows, [f"{short(tissue)} (n = {n})" for tissue, n in of_target.select("tissue", "n").rows()]
             )
             axes.locator_params(axis="x", integer=True, nbins=5)
             axes.xaxis.set_major_formatter(lambda count, _: f"{abs(count):,.0f}")
@@ -92,16 +92,18 @@ def _by_target(
     path: Path, table: pl.DataFrame, value: str, label: str, *, has_waterfall: bool = False
 ) -> None:
     panels = {
-        title: strongest(own, "gene_set", _SETS_SHOWN)
+        title: strongest(panel_rows, "gene_set", _SETS_SHOWN)
         for target, title in _TARGETS.items()
-        if len(own := table.filter(target=target))
+        if len(panel_rows := table.filter(target=target))
     }
-    widths, heights = zip(*(heatmap_size(own, "gene_set") for own in panels.values()), strict=True)
+    widths, heights = zip(
+        *(heatmap_size(panel_rows, "gene_set") for panel_rows in panels.values()), strict=True
+    )
     ratios = [*heights, *[forest_height(min(table["gene_set"].n_unique(), _SETS_SHOWN))] * has_waterfall]
     with effects_figure(path, table, max(widths) + 0.6, sum(ratios), HEATMAP_KEY) as drawing:
         parts = drawing.subfigures(len(ratios), height_ratios=ratios, squeeze=False)[:, 0]
-        for part, (title, own) in zip(parts, panels.items(), strict=False):
-            heatmap(axes := part.subplots(), own, "gene_set", "tissue", value, label)
+        for part, (title, panel_rows) in zip(parts, panels.items(), strict=False):
+            heatmap(axes := part.subplots(), panel_rows, "gene_set", "tissue", value, label)
             axes.set_title(title)
         if has_waterfall:
             _waterfall(parts[-1].subplots(), table)

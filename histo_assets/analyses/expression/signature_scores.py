@@ -55,8 +55,8 @@ class Signatures:
         gene's standard error, or half the spread of the true slopes if that is less.
         """
         effect, se = (slopes[name].fill_null(0).to_numpy() for name in ("effect", "se"))
-        between = np.maximum([effect[own].var() - (se[own] ** 2).mean() for own in self.peers], 0)
-        margin = np.minimum([np.median(se[own]) / 3 for own in self.peers], np.sqrt(between) / 2)
+        between = np.maximum([effect[peers].var() - (se[peers] ** 2).mean() for peers in self.peers], 0)
+        margin = np.minimum([np.median(se[peers]) / 3 for peers in self.peers], np.sqrt(between) / 2)
         return margin, between * (1 / self.members.sum(axis=1) + 1 / self.peers.sum(axis=1))
 
     def _scores(self, values: np.ndarray, controls: np.ndarray) -> np.ndarray:

@@ -45,10 +45,11 @@ def methylation_agreement(paired: pl.DataFrame, covariates: Sequence[str] = COVA
 
     def test(rows: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(
-            in_unit(associate(own, "methylation_z", "histology_z", covariates), "sd").with_columns(
-                clock=own["clock"][:1], prediction_r=associate(own, "value", "predicted_age", ())["r"]
+            in_unit(associate(of_clock, "methylation_z", "histology_z", covariates), "sd").with_columns(
+                clock=of_clock["clock"][:1],
+                prediction_r=associate(of_clock, "value", "predicted_age", ())["r"],
             )
-            for own in rows.partition_by("clock")
+            for of_clock in rows.partition_by("clock")
         )
 
     return each_tissue(paired, AGREEMENT_SCHEMA, test)
@@ -58,7 +59,8 @@ def outcomes_by_clock(paired: pl.DataFrame, tests: Mapping[str, OutcomeTest]) ->
     """Each kind of outcome against each clock's standardised gap, and histology's on the same slides."""
     tables = [pl.DataFrame(schema=OUTCOMES_SCHEMA)]
     sides = {
-        own["clock"][0]: own.with_columns(gap_adj="methylation_z") for own in paired.partition_by("clock")
+        of_clock["clock"][0]: of_clock.with_columns(gap_adj="methylation_z")
+        for of_clock in paired.partition_by("clock")
     }
     if sides:
         sides[HISTOLOGY] = max(sides.values(), key=len).with_columns(gap_adj="histology_z")

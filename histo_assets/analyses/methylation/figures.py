@@ -47,12 +47,16 @@ def draw_methylation_outcomes(path: Path, effects: pl.DataFrame) -> None:
     ) as drawing:
         axes = drawing.subplots()
         for at, clock in enumerate(clocks):
-            own = shown.filter(clock=clock)
-            y = np.array([pairs.index(pair) for pair in own["pair"]]) + 0.7 * ((at + 0.5) / len(clocks) - 0.5)
-            axes.hlines(y, own["low_sd"], own["high_sd"], color=PALETTE[at], linewidth=1)
-            fills = np.where((own["q"] < SIGNIFICANT_Q).fill_null(value=False), PALETTE[at], "white").tolist()
+            of_clock = shown.filter(clock=clock)
+            y = np.array([pairs.index(pair) for pair in of_clock["pair"]]) + 0.7 * (
+                (at + 0.5) / len(clocks) - 0.5
+            )
+            axes.hlines(y, of_clock["low_sd"], of_clock["high_sd"], color=PALETTE[at], linewidth=1)
+            fills = np.where(
+                (of_clock["q"] < SIGNIFICANT_Q).fill_null(value=False), PALETTE[at], "white"
+            ).tolist()
             look: dict = {"s": 12, "marker": "osD^v"[at], "edgecolors": PALETTE[at], "zorder": 3}
-            axes.scatter(own["effect_sd"], y, c=fills, **look)
+            axes.scatter(of_clock["effect_sd"], y, c=fills, **look)
             axes.scatter([], [], c=PALETTE[at], label=short(clock), **look)
         for row in range(0, len(pairs), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=0)

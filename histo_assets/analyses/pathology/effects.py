@@ -28,7 +28,7 @@ def pathology_effects(
     def test(rows: pl.DataFrame) -> pl.DataFrame:
         found = rows["found"].to_list()
         categories = sorted(set().union(*found))
-        flags = np.array([[name in own for name in categories] for own in found], dtype=float)
+        flags = np.array([[name in on_slide for name in categories] for on_slide in found], dtype=float)
         return flag_effects(rows, categories, flags, min_cases, covariates)
 
     return each_tissue(gaps.join(findings, on=keys, maintain_order="left"), PATHOLOGY_SCHEMA, test)

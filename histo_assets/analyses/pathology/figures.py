@@ -57,9 +57,9 @@ def draw_burden(path: Path, effects: pl.DataFrame, donors: pl.DataFrame) -> None
         grid = drawing.subplots(
             2, len(measures), sharey="row", squeeze=False, height_ratios=[height - 0.8, 1.4]
         )
-        for (above, below), own in zip(grid.T, measures, strict=True):
-            unit, label = units[measure := own["measure"][0]]
-            rows = tissues.join(own, on="tissue", how="left", maintain_order="left")
+        for (above, below), of_measure in zip(grid.T, measures, strict=True):
+            unit, label = units[measure := of_measure["measure"][0]]
+            rows = tissues.join(of_measure, on="tissue", how="left", maintain_order="left")
             forest(above, rows, pl.col("tissue"), interval("years"), f"Years of gap per\n{unit}")
             known = donors.filter(measure=measure).drop_nulls("value")
             binned_means(below, known, "value", "gap_adj", quintile_edges(known["value"]))

@@ -61,20 +61,20 @@ def scatter_map(
     # Tiny marks of one colour look alike, so with more groups than colours each gets a number too.
     is_numbered = has_key and len(groups) > len(colours) and style["s"] < _SHAPELESS_AREA
     numbers = [f"{at + 1} " * is_numbered for at in range(len(groups))]
-    for number, own in zip(numbers * is_numbered, groups, strict=False):
-        places = own[f"{space}_1", f"{space}_2"].to_numpy()
+    for number, group in zip(numbers * is_numbered, groups, strict=False):
+        places = group[f"{space}_1", f"{space}_2"].to_numpy()
         # On a member, as the middle of two clusters may be in neither.
         middle = places[np.abs(places - np.median(places, axis=0)).sum(axis=1).argmin()]
         plate = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0}
         axes.annotate(number.strip(), tuple(middle), (3, 3), textcoords="offset points", size=7, bbox=plate)
     # In turns, or the last group drawn would hide the others.
-    for turn, (at, own) in product(range(_TURNS), enumerate(groups)):
+    for turn, (at, group) in product(range(_TURNS), enumerate(groups)):
         look: dict = {
             "color": colours[at % len(colours)],
             "marker": markers[at // len(colours) % len(markers)],
         }
-        x, y = (own[f"{space}_{axis}"].to_numpy()[turn::_TURNS] for axis in (1, 2))
-        axes.scatter(x, y, label=None if turn else numbers[at] + short(own[colour][0], 36), **look, **style)
+        x, y = (group[f"{space}_{axis}"].to_numpy()[turn::_TURNS] for axis in (1, 2))
+        axes.scatter(x, y, label=None if turn else numbers[at] + short(group[colour][0], 36), **look, **style)
     if has_key:
         scale = (20 / style["s"]) ** 0.5
         axes.legend(

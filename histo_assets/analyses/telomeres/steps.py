@@ -33,8 +33,10 @@ def _telomeres(study: Study) -> list[Step]:
     def draw(task: Task, path: Path, effects: pl.DataFrame) -> None:
         lengths, gaps = task.read_table("tissue_telomeres"), task.read_table(GAPS)
         both = pl.concat([gaps, systemic_gaps(gaps)], how="diagonal")
-        own = telomeres.with_telomeres(gaps, lengths)
-        figures.draw_telomeres(path, effects, own if len(own) else telomeres.with_telomeres(both, lengths))
+        measured = telomeres.with_telomeres(gaps, lengths)
+        figures.draw_telomeres(
+            path, effects, measured if len(measured) else telomeres.with_telomeres(both, lengths)
+        )
 
     return Analysis(
         "telomere_effects",

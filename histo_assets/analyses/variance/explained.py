@@ -87,10 +87,10 @@ def leave_each_out(scores: np.ndarray, shares: np.ndarray, blocks: list[np.ndarr
     results: list[tuple] = []
     start = 1
     for block in blocks:
-        own = slice(start, start := start + block.shape[1])
+        columns = slice(start, start := start + block.shape[1])
         # What only this block spans: its dual vectors, less the combinations that other columns can make too.
-        _, overlaps, mixtures = np.linalg.svd(right[rank:, own])
-        only = orthonormal_basis(duals[:, own] @ mixtures[(overlaps > _ROUNDING).sum() :].T)
+        _, overlaps, mixtures = np.linalg.svd(right[rank:, columns])
+        only = orthonormal_basis(duals[:, columns] @ mixtures[(overlaps > _ROUNDING).sum() :].T)
         lost, leverages = only.T @ fitted, ((left[:, :rank] @ only) ** 2).sum(axis=1)
         squares, width = (lost**2).sum(), len(lost)
         excess, model = squares - width * unexplained, 100 * shares.sum() - unexplained

@@ -1,14 +1,10 @@
 """The variance that each donor factor explains, as a figure."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from histo_assets.figures.effects import HEATMAP_KEY, effects_figure, heatmap, heatmap_size
-
-if TYPE_CHECKING:
-    pass
 
 
 def draw_variance(path: Path, table: pl.DataFrame) -> None:

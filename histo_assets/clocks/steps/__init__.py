@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from functools import lru_cache
 
 import polars as pl
 
@@ -110,8 +111,14 @@ def write_fit(task: Task, fit: TissueFit) -> None:
 
 def _draw(workspace: Workspace, key: str) -> bytes:
     clock = workspace.artifact(workspace.steps["clock"], key)
-    tables = (pl.read_parquet(clock.path(end), glob=False) for end in (".predictions.parquet", ".parquet"))
-    return Figure.drawn(key, "", draw_predictions, *tables).content
+    return _drawn(*(clock.path(end).read_bytes() for end in (".predictions.parquet", ".parquet")))
+
+
+@lru_cache(64)
+def _drawn(*files: bytes) -> bytes:
+    """A clock and its gaps show the same picture."""
+    tables = map(pl.read_parquet, files)
+    return Figure.drawn("", "", draw_predictions, *tables).content
 
 
 def _gaps(task: Task) -> None:

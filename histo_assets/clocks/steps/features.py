@@ -113,7 +113,7 @@ def _write(task: Task, features: SlideFeatures) -> None:
     write_h5ad(features, task.output(".h5ad"))
     usable, skipped = split_by_tissue(rows, task.workspace.study.clock)
     slugs = tissue_slugs(usable)
-    task.parts = {slugs[tissue]: _tissue_digest(features, own) for tissue, own in usable.items()}
+    task.parts = {slugs[tissue]: _tissue_digest(features, of_tissue) for tissue, of_tissue in usable.items()}
     task.details |= {
         "n_slides": len(rows),
         "n_features": len(features.names),

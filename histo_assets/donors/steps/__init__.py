@@ -105,7 +105,7 @@ def is_protected(workspace: Workspace) -> bool:
 
 def _slide_table(task: Task) -> None:
     metadata = read_study_metadata(task.workspace.study.inputs)
-    task.write_table(metadata.rows.hstack(metadata.own.drop("slide_id")))
+    task.write_table(metadata.rows.hstack(metadata.user_columns.drop("slide_id")))
     task.details["notes"] = metadata.kept
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from histo_assets.encoders.settings import FINE_TUNED
 from histo_assets.encoders.spec import EncoderSpec
@@ -17,9 +16,6 @@ from histo_assets.engine.feature import Feature
 from histo_assets.engine.step import Step, Task
 from histo_assets.slides.steps import HAS_SLIDES, SLIDE, open_partition, with_slide
 from histo_assets.study import Study
-
-if TYPE_CHECKING:
-    pass
 
 
 def encoder_steps(study: Study) -> list[Step]:
@@ -63,7 +59,6 @@ def _feature_step(study: Study, key: str, name: str) -> Step:
 
 def _features(*wanted: Task) -> None:
     from histo_assets.encoders.embedding import embed_tiles
-    from histo_assets.slides.sampling import cap_details, capped
     from histo_assets.slides.tiles import read_tiles
 
     study = wanted[0].workspace.study
@@ -71,10 +66,10 @@ def _features(*wanted: Task) -> None:
     if not tasks:
         return
     cap = study.embedding.max_tiles, study.clock.seed
-    tiles = capped(read_tiles(tasks[0].input("slide_tiles", ".h5")), *cap)
+    tiles = read_tiles(tasks[0].input("slide_tiles", ".h5"))
     outputs = [task.output(".h5") for task in tasks]
     with open_partition(tasks[0]) as slide:
-        embeddings = embed_tiles(slide, tiles, study.tiling, encoders, outputs, cap_details(*cap))
+        embeddings = embed_tiles(slide, tiles, study.tiling, encoders, outputs, *cap)
     for task, embedding in zip(tasks, embeddings, strict=True):
         task.details |= embedding.details
 

@@ -65,7 +65,7 @@ def encoder_spec(workspace: Workspace, name: str) -> EncoderSpec:
 
 def tile_feature_step(study: Study, name: str) -> str:
     """The step with the per-tile features that this encoder makes or, if it is a slide encoder, reads."""
-    keys = {own: key for key, own in encoder_keys(study).items()}
+    keys = {encoder_name: key for key, encoder_name in encoder_keys(study).items()}
     source = name if name == FINE_TUNED else named_spec(study, name).tile_encoder or name
     if source not in keys:
         raise HistoError(f'{name} reads the tile features of {source}. Add "{source}" to encoders.')

@@ -77,7 +77,9 @@ class Cohort:
         """The ids of the slides that are still being copied."""
         settled = set(workspace.keys(self.scope))
         return [
-            own.file.slide_id for key, own in self.contents(workspace).arrivals.items() if key not in settled
+            arrival.file.slide_id
+            for key, arrival in self.contents(workspace).arrivals.items()
+            if key not in settled
         ]
 
     @cached_property
@@ -156,9 +158,9 @@ class Cohort:
         # A copy may carry the original's modification time from its first byte, but never its change time.
         # And a file server's clock may be ahead of this one.
         quiet_seconds = abs(time.time() - max(stat.st_ctime for stat in stats))
-        own = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
+        with_mpp = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
         signature = sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
-        return Arrival(own, signature, quiet_seconds)
+        return Arrival(with_mpp, signature, quiet_seconds)
 
 
 def _ends_too_soon(file: SlideFile) -> bool:
@@ -181,7 +183,7 @@ def waiting_words(workspace: Workspace, cohorts: Sequence[Cohort]) -> list[str]:
 
 def study_cohorts(study: Study) -> list[Cohort]:
     slugs = tissue_slugs(study.cohorts)
-    return [Cohort(name, slugs[name].replace("-", "_"), own) for name, own in study.cohorts.items()]
+    return [Cohort(name, slugs[name].replace("-", "_"), settings) for name, settings in study.cohorts.items()]
 
 
 def _study_clock(workspace: Workspace, name: str) -> Path:
@@ -189,7 +191,9 @@ def _study_clock(workspace: Workspace, name: str) -> Path:
         step, names = workspace.steps[POOLED_CLOCK], {key: p.name for key, p in pools(workspace).items()}
     else:
         step, names = workspace.steps["clock"], tissue_names(workspace)
-    key = next((key for key, own in names.items() if name.casefold() in (own.casefold(), key)), None)
+    key = next(
+        (key for key, clock_name in names.items() if name.casefold() in (clock_name.casefold(), key)), None
+    )
     if key is None:
         raise HistoError(
             f"This study has no clock {name!r}. It has: {first_few([*names.values()]) or 'none yet'}."

@@ -106,7 +106,7 @@ def _score(cohort: Cohort, task: Task) -> None:
         for recipe_id, group in by_recipe.items():
             recipe, sampling = slide_recipe(next(iter(group.values()))), _sampling(cohort, workspace)
             sample = sampling and [sampling, [clock.version for clock in group.values()]]
-            content = " ".join(str(workspace.file_digest(own)) for own in (file.path, *file.companions()))
+            content = " ".join(str(workspace.file_digest(part)) for part in (file.path, *file.companions()))
             tiles_id = digest([content, file.mpp, recipe_id, sample])
             ids = {
                 name: digest([file.slide_id, tiles_id, name, clock.version, _covariates(row, clock)])

@@ -68,7 +68,7 @@ _CLOCK_FILE_NAME = pl.col("clock").str.replace(rf"^.*[/\\]([^/\\]*\{CLOCK_SUFFIX
 
 
 def summary_steps(cohorts: list[Cohort]) -> list[Step]:
-    own = [
+    of_cohorts = [
         Step(
             cohort.table_step,
             "external",
@@ -109,14 +109,14 @@ def summary_steps(cohorts: list[Cohort]) -> list[Step]:
             "external",
             description,
             build=partial(_gather, name),
-            optional_deps=tuple(step.name for step in own),
+            optional_deps=tuple(step.name for step in of_cohorts),
             table=f"cohort_{name}",
             schema=schema,
             shown=_SHOWN.get(name, ()),
         )
         for name, (schema, description) in _TABLES.items()
     ]
-    return own + shared
+    return of_cohorts + shared
 
 
 def _settings(cohort: Cohort, workspace: Workspace, _key: str) -> object:
@@ -155,14 +155,14 @@ def _summarise(cohort: Cohort, task: Task) -> None:
             scores = _recalibrated(scores, notes)
         latest.append(scores)
         # Two versions of a clock may err differently, so their scores are not pooled.
-        for (version,), own in scores.group_by("clock_version", maintain_order=True):
-            summary = agreement(own)
-            is_matched = None if own["is_tissue_matched"].has_nulls() else own["is_tissue_matched"].all()
+        for (version,), part in scores.group_by("clock_version", maintain_order=True):
+            summary = agreement(part)
+            is_matched = None if part["is_tissue_matched"].has_nulls() else part["is_tissue_matched"].all()
             labels = {"clock": clock, "clock_version": version, "is_tissue_matched": is_matched}
             rows.append(summary | labels | {"cohort": cohort.name})
             notes += [f"{clock} clock: {line}" for line in describe(summary)]
-            if can_draw_agreement(own):
-                drawable[f"{clock} clock ({version})"] = own
+            if can_draw_agreement(part):
+                drawable[f"{clock} clock ({version})"] = part
     parts = [_SCORES.to_frame(), *latest, _failures(cohort, workspace), history.filter(~pl.col("is_latest"))]
     table = pl.concat(parts, how="diagonal").with_columns(cohort=pl.lit(cohort.name))
     table = table.select(*_SCORES).sort("slide_id", "clock", "scored_at", nulls_last=True)
@@ -171,10 +171,10 @@ def _summarise(cohort: Cohort, task: Task) -> None:
         "agreement": pl.DataFrame(rows, schema=_AGREEMENT),
         "variance": _variance(cohort, history, workspace.study.clock.seed),
     }
-    for name, own in tables.items():
-        own.write_parquet(task.output(f"tables/{name}.parquet"))
+    for name, part in tables.items():
+        part.write_parquet(task.output(f"tables/{name}.parquet"))
         write_csv(
-            own.filter("is_latest").drop("is_latest") if own is table else own, task.output(f"{name}.csv")
+            part.filter("is_latest").drop("is_latest") if part is table else part, task.output(f"{name}.csv")
         )
     if drawable:
         draw_agreement(drawable, task.output("agreement.svg"))
@@ -235,19 +235,19 @@ def _failures(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
 
 def _recalibrated(scores: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     versions = []
-    for own in scores.partition_by("clock_version"):
+    for of_version in scores.partition_by("clock_version"):
         try:
-            versions.append(recalibrated(own))
+            versions.append(recalibrated(of_version))
         except HistoError as error:
-            notes.append(f"{own['clock'][0]} clock: {error}")
-            versions.append(own)
+            notes.append(f"{of_version['clock'][0]} clock: {error}")
+            versions.append(of_version)
     return pl.concat(versions, how="diagonal")
 
 
 def _variance(cohort: Cohort, history: pl.DataFrame, seed: int) -> pl.DataFrame:
     rows = []
-    for own in history.filter("is_latest", pl.col("age").is_not_null()).partition_by("recipe_id"):
-        slides = own.unique("slide_id", keep="first", maintain_order=True)
+    for of_recipe in history.filter("is_latest", pl.col("age").is_not_null()).partition_by("recipe_id"):
+        slides = of_recipe.unique("slide_id", keep="first", maintain_order=True)
         if row := age_in_features(np.array(slides["features"].to_list()), slides, seed):
             rows.append(row | {"cohort": cohort.name, "encoder": slides["encoder"][0]})
     return pl.DataFrame(rows, schema=_VARIANCE)

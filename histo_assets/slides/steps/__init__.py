@@ -40,7 +40,9 @@ def slide_steps(study: Study) -> list[Step]:
             reads_slide=True,
             obstacle=_empty_folder,
             notes=_matched,
-            reading="A failed slide has its cause under `error`, and stops only itself.",
+            reading="In the picture, tissue is outlined in blue and holes in orange. A failed slide has its "
+            "cause under `error`, and stops only itself.",
+            draw=_outlined,
             shows_donors=False,
         ),
         Step(
@@ -53,8 +55,7 @@ def slide_steps(study: Study) -> list[Step]:
             settings=partial(with_slide, [tiling.stride, tiling.mpp]),
             batch_size=250,
             jobs=("tile_slides",),
-            reading="In the picture, tissue is blue, holes are orange and tiles are grey. Materialise one "
-            "slide alone to see its picture here.",
+            reading="In the picture, tissue is blue, holes are orange and tiles are grey.",
             shows_donors=False,
         ),
     ]
@@ -103,6 +104,18 @@ def _mask(task: Task) -> None:
         "ink_share": mask.ink_share,
         "mpp": mask.slide_mpp,
     }
+
+
+def _outlined(workspace: Workspace, key: str) -> bytes:
+    from histo_assets.figures.small_pictures import SIDE_PX, small_copy
+    from histo_assets.slides.mask import read_geojson
+    from histo_assets.slides.overlay import overlay
+    from histo_assets.slides.preview import SUFFIX, read_preview
+
+    stored = workspace.artifact(workspace.steps["slide_mask"], key).path
+    return small_copy(
+        overlay(read_preview(stored(SUFFIX)).thumbnail, read_geojson(stored(".geojson")), SIDE_PX)
+    )
 
 
 def _tiles(task: Task) -> None:

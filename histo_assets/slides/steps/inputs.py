@@ -9,7 +9,7 @@ import polars as pl
 
 from histo_assets.donors.steps import read_study_metadata
 from histo_assets.errors import SlideError
-from histo_assets.slides.addresses import RemoteFile, TransferError
+from histo_assets.remote.addresses import RemoteFile, TransferError
 from histo_assets.slides.files import SlideFile
 from histo_assets.slides.index import study_slides
 from histo_assets.slides.scratch import Scratch

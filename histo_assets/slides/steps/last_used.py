@@ -26,10 +26,10 @@ class SlidesLastUsed:
         # Version 0.1.0 kept only the ids.
         lists = self._artifacts.glob("slide_features/*.offered.json")
         return {
-            own: None
+            name: None
             for path in lists
             if "imported" not in path.name
-            for own in json.loads(path.read_bytes())
+            for name in json.loads(path.read_bytes())
         }
 
     def record(self, slides: Iterable[SlideFile]) -> None:
@@ -48,7 +48,7 @@ class SlidesLastUsed:
         if gone:
             inputs, folders = self._study.inputs, {self.folders[slide_id] for slide_id in gone}
             usual = inputs.slides or f"the folders that {inputs.metadata} names"
-            places = sorted(str(self._study.folder / own if own else usual) for own in folders)
+            places = sorted(str(self._study.folder / relative if relative else usual) for relative in folders)
             raise HistoError(
                 f"{len(gone):,} slide(s) that the results rest on are no longer in {first_few(places, 3)} "
                 f"({first_few(gone, 3)}). Is it mounted? Nothing was changed. To remove them on purpose, "

@@ -130,7 +130,7 @@ def _scores_part(workspace: Workspace, key: str) -> object:
     steps = workspace.steps
     terms, *vectors = (steps[name] for name in steps["text_scores"].deps)
     slides = [safe_key(slide_id) for slide_id in _tissue_rows(workspace, key)["slide_id"]]
-    stamps = [workspace.stamp(terms), *(workspace.stamp(step, own) for step in vectors for own in slides)]
+    stamps = [workspace.stamp(terms), *(workspace.stamp(step, slide) for step in vectors for slide in slides)]
     return digest([stamp and stamp.digest for stamp in stamps])
 
 
@@ -142,10 +142,10 @@ def _matrices(
     for part in parts:
         rows = rows.join(part, on="slide_id", how="semi")
     rows = rows.sort("slide_id")
-    own = (part.join(rows, on="slide_id", how="semi", maintain_order="left") for part in parts)
+    matching = (part.join(rows, on="slide_id", how="semi", maintain_order="left") for part in parts)
     shape = (len(rows), len(_terms(scores)))
     return rows, [
-        part.sort("slide_id", maintain_order=True)["score"].to_numpy().reshape(shape) for part in own
+        part.sort("slide_id", maintain_order=True)["score"].to_numpy().reshape(shape) for part in matching
     ]
 
 
@@ -175,8 +175,8 @@ def _heatmap(task: Task) -> None:
     from histo_assets.text_scores.figures import draw_heatmap
 
     effects = task.workspace.read_table("text_effects")
-    for (model, predictor), own in effects.partition_by("model", "predictor", as_dict=True).items():
-        draw_heatmap(own, task.output(f"/{model}.{predictor}.svg"))
+    for (model, predictor), of_model in effects.partition_by("model", "predictor", as_dict=True).items():
+        draw_heatmap(of_model, task.output(f"/{model}.{predictor}.svg"))
 
 
 def _agreement(models: list[str], task: Task) -> None:
@@ -198,10 +198,10 @@ def _causes(models: list[str], task: Task) -> None:
 def _age_agreement(models: list[str], task: Task) -> None:
     rows, matrices = _matrices(task.read_table("text_scores"), models, task.read_table("cohort"))
     found = []
-    for own in rows.with_row_index().sort("tissue", "index").partition_by("tissue"):
-        if own["donor_id"].n_unique() >= task.workspace.study.clock.min_donors:
+    for of_tissue in rows.with_row_index().sort("tissue", "index").partition_by("tissue"):
+        if of_tissue["donor_id"].n_unique() >= task.workspace.study.clock.min_donors:
             r = text_terms.age_agreement(
-                own["age"].to_numpy(), *(matrix[own["index"]] for matrix in matrices)
+                of_tissue["age"].to_numpy(), *(matrix[of_tissue["index"]] for matrix in matrices)
             )
-            found.append((own["tissue"][0], len(own), r, age_kind_of(own)))
+            found.append((of_tissue["tissue"][0], len(of_tissue), r, age_kind_of(of_tissue)))
     task.write_table(pl.DataFrame(found, _AGE_AGREEMENT, orient="row"))

@@ -114,7 +114,9 @@ def _score(task: Task) -> None:
     workspace, tables = task.workspace, []
     for (key,), terms in task.read_table("text_terms").partition_by("model", as_dict=True).items():
         files = workspace.files(f"text_features/{key}", ".npy")
-        slides = pl.DataFrame({"slide_id": [workspace.inputs.slide_files[own].slide_id for own in files]})
+        slides = pl.DataFrame(
+            {"slide_id": [workspace.inputs.slide_files[slide_key].slide_id for slide_key in files]}
+        )
         scores = (
             np.stack([np.load(file) for file in files.values()]) @ np.array(terms["direction"].to_list()).T
         )

@@ -59,11 +59,11 @@ def _split_counts(task: Task) -> None:
     for wanted in _passes(attributes, slides):
         counts = read_counts(path, wanted)
         samples = match_samples(counts.samples, slides, attributes).with_row_index().drop_nulls()
-        for own in samples.partition_by("tissue"):
-            draft = task.output(suffix(tissue := own["tissue"][0]))
+        for of_tissue in samples.partition_by("tissue"):
+            draft = task.output(suffix(tissue := of_tissue["tissue"][0]))
             Expression.from_counts(
-                counts.values[own["index"].to_numpy()],
-                own["donor_id"].to_list(),
+                counts.values[of_tissue["index"].to_numpy()],
+                of_tissue["donor_id"].to_list(),
                 counts.genes,
                 task.workspace.study.analysis.library_size,
             ).write(draft)
@@ -79,10 +79,10 @@ def _passes(attributes: pl.DataFrame | None, slides: pl.DataFrame) -> Iterator[l
         yield None
         return
     batch: list[str] = []
-    for own in attributes.join(slides, on="tissue", how="semi").sort("tissue").partition_by("tissue"):
-        if batch and len(batch) + len(own) > _SAMPLES_PER_PASS:
+    for of_tissue in attributes.join(slides, on="tissue", how="semi").sort("tissue").partition_by("tissue"):
+        if batch and len(batch) + len(of_tissue) > _SAMPLES_PER_PASS:
             yield batch
             batch = []
-        batch += own["sample_id"].to_list()
+        batch += of_tissue["sample_id"].to_list()
     if batch:
         yield batch

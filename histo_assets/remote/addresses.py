@@ -1,5 +1,7 @@
-"""Slides at https:// and s3:// addresses."""
+"""A file at an address: asking about it and downloading it, with retries."""
 
+import io
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -18,17 +20,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ID_FIELD = "{slide_id}"
-ATTEMPTS, FIRST_WAIT_S = 5, 1.0
+FIRST_WAIT_S = 1.0
 
 _SCHEME = r"^(?i:https?|s3)://"
 _SIGNING = re.compile(r"(?i)(?<=[?&])x-(amz|goog)-[^&]*&?")
-_SILENCE_S = 60
+_SILENCE_S, _MAX_WAIT_S = 60, 120
 
 Address = Annotated[str, StringConstraints(pattern=_SCHEME)]
 
 
 class TransferError(TemporaryError):
-    """The server or the line is at fault, rather than the slide."""
+    """The server or the line is at fault, rather than the file."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class RemoteFile:
     size: int | None = None
     signature: str | None = None
     """Changes with the contents. None until the server has been asked."""
+    retries: int = 4
+    """After a try that gets no further."""
 
     def __str__(self) -> str:
         """Without the password or token that an address may hold."""
@@ -70,17 +74,53 @@ class RemoteFile:
             if name.lower().endswith(SLIDE_SUFFIXES) and not name.rpartition("/")[2].startswith(".")
         ]
 
-    def download(self, target: Path, on_progress: Callable[[int], None]) -> None:
-        """`on_progress` gets the bytes so far, and may raise a HistoError to stop."""
+    def read_json(self) -> Any:
+        return self._ask(lambda store, path: json.loads(store.cat_file(path)))
+
+    def download(self, target: Path, on_progress: Callable[[int], object]) -> None:
+        """Goes on from the bytes that `target` has. `on_progress` gets their count, and may raise to stop."""
+        target.touch()
+        furthest = target.stat().st_size
+
+        def attempt(store: "AbstractFileSystem", path: str) -> bool:
+            """A flaky line still finishes a large file, since a try that gets further uses up no retry."""
+            nonlocal furthest
+            try:
+                self._append(store, path, target, on_progress)
+            except HistoError:
+                raise
+            except Exception:
+                if target.stat().st_size <= furthest:
+                    raise
+                furthest = target.stat().st_size
+                return False
+            return True
+
+        while not self._ask(attempt):
+            pass
+
+    def _append(
+        self, store: "AbstractFileSystem", path: str, target: Path, on_progress: Callable[[int], object]
+    ) -> None:
         from fsspec import Callback
 
-        def attempt(store: "AbstractFileSystem", path: str) -> None:
-            callback = Callback(hooks={"progress": lambda _size, done: on_progress(done)})
-            store.get_file(path, str(target), callback=callback)
-            if self.size is not None and (got := target.stat().st_size) != self.size:
-                raise ConnectionError(f"got {got:,} bytes of {self.size:,}")
-
-        self._ask(attempt)
+        have = target.stat().st_size if target.stat().st_size < (self.size or 0) else 0
+        if self._is_s3:
+            store.get_file(path, str(target), callback=Callback(hooks={"done": lambda _, n: on_progress(n)}))
+        else:
+            # Sizes and ranges are of the bytes as sent, so these must not be compressed on the way.
+            headers = {"Accept-Encoding": "identity"}
+            if have:
+                version = (self.signature or "").partition("-")[2]
+                headers |= {"Range": f"bytes={have}-"} | ({"If-Range": version} if version else {})
+            answer = Callback()
+            # A server may ignore the range, and send it all.
+            with _Download(
+                target, lambda: have if have + (answer.size or 0) == self.size else 0, on_progress
+            ) as file:
+                store.get_file(path, file, callback=answer, headers=headers)
+        if self.size is not None and (got := target.stat().st_size) != self.size:
+            raise ConnectionError(f"got {got:,} bytes of {self.size:,}")
 
     def _with(self, details: Mapping[str, Any]) -> "RemoteFile":
         # Not Last-Modified, which servers that make up their answers set to the time of the request.
@@ -100,10 +140,14 @@ class RemoteFile:
             except Exception as error:  # noqa: BLE001 (each transport has exceptions of its own)
                 raise self._explain(error) from None
 
+        def wait(state: tenacity.RetryCallState) -> float:
+            asked = getattr(state.outcome and state.outcome.exception(), "wait_s", 0)
+            return min(max(tenacity.wait_exponential(FIRST_WAIT_S)(state), asked), _MAX_WAIT_S)
+
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_WorthRetryingError),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=tenacity.wait_exponential(FIRST_WAIT_S),
+            stop=tenacity.stop_after_attempt(1 + self.retries),
+            wait=wait,
             reraise=True,
         )(attempt)
 
@@ -117,11 +161,30 @@ class RemoteFile:
         if isinstance(cause, PermissionError) or status in (401, 403) or "Credential" in type(cause).__name__:
             return TransferError(f"{self}: access was refused. See docs/remote.md for credentials.")
         reason = f"HTTP {status}" if status else getattr(cause, "strerror", None) or type(cause).__name__
-        return _WorthRetryingError(f"{self} could not be fetched ({reason}).")
+        fault = _WorthRetryingError(f"{self} could not be fetched ({reason}).")
+        asked = (getattr(cause, "headers", None) or {}).get("Retry-After", "")
+        fault.wait_s = int(asked) if asked.isdigit() else 0
+        return fault
 
 
 class _WorthRetryingError(TransferError):
-    pass
+    wait_s = 0
+
+
+class _Download(io.BufferedWriter):
+    """Keeps the file's first `start` bytes. That is known only with the answer's first bytes."""
+
+    def __init__(self, path: Path, start: Callable[[], int], on_progress: Callable[[int], object]) -> None:
+        super().__init__(io.FileIO(path, "r+"))
+        self._start: Callable[[], int] | None = start
+        self._on_progress = on_progress
+
+    def write(self, data: Any) -> int:
+        if self._start:
+            self.truncate(self.seek(self._start()))
+            self._start = None
+        self._on_progress(self.tell() + len(data))
+        return super().write(data)
 
 
 def is_address(text: object) -> bool:

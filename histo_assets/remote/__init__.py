@@ -1,0 +1,1 @@
+"""Files on servers: the one way in for https:// and s3://."""
