@@ -31,6 +31,10 @@ def _in_words(message: str) -> str:
     return message.removeprefix("Value error, ").replace("Extra inputs are not permitted", unknown)
 
 
+def as_list(given: object) -> object:
+    return given if isinstance(given, list | tuple) else [given]
+
+
 def _from_study_folder(path: Path, info: ValidationInfo) -> Path:
     return (info.context["folder"] / path.expanduser()).resolve() if info.context else path
 

@@ -18,22 +18,20 @@ from histo_assets.fine_tuning.settings import FineTuning
 from histo_assets.graph_networks.settings import GraphSettings
 from histo_assets.recipe import Tiling
 from histo_assets.remote.addresses import Address
-from histo_assets.settings import Settings, StudyPath
+from histo_assets.settings import Settings, StudyPath, as_list
 from histo_assets.slides.scratch import ScratchSettings
 from histo_assets.store.formats import read_toml
+from histo_assets.tables.column_names import ColumnNames
 from histo_assets.text_scores.settings import TextSettings
 
 STUDY_FILE = "study.toml"
 
 
-def _as_list(given: object) -> object:
-    return given if isinstance(given, list | tuple) else [given]
-
-
 class Inputs(Settings):
     metadata: StudyPath
+    columns: ColumnNames = Field(default_factory=dict)
     slides: Address | StudyPath | None = Field(default=None, union_mode="left_to_right")
-    features: Annotated[tuple[StudyPath, ...], BeforeValidator(_as_list)] = ()
+    features: Annotated[tuple[StudyPath, ...], BeforeValidator(as_list)] = ()
     """One or more files of slide features made beforehand. With them, the study has no per-slide assets."""
     open_phenotypes: StudyPath | None = None
     dbgap_phenotypes: StudyPath | None = None
@@ -43,7 +41,7 @@ class Inputs(Settings):
     counts: StudyPath | None = None
     """Gene read counts of tissues and blood."""
     sample_attributes: StudyPath | None = None
-    """The tissue of each molecular sample."""
+    """The tissue of each molecular sample and, in GTEx's file, its centre, ischemic time and autolysis."""
 
     @model_validator(mode="after")
     def _one_source_of_features(self) -> Self:

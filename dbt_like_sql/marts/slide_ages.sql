@@ -4,7 +4,8 @@
 SELECT
     age_gaps.*,
     slides.* EXCLUDE (
-        slide_id, donor_id, tissue, age, age_kind, pathology_categories, pathology_notes, exclusion_reason
+        slide_id, donor_id, tissue, age, age_kind, batch,
+        pathology_categories, pathology_notes, exclusion_reason
     )
 FROM age_gaps
 LEFT JOIN slides USING (slide_id)

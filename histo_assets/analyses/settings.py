@@ -1,12 +1,14 @@
 """How age gaps are related to other measures."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
+from histo_assets.clocks.age_trend import Shape
 from histo_assets.settings import Settings, StudyPath
+from histo_assets.stats.covariates import LINEAR_AGE
 
-Adjustment = Literal["sex", "cohort", "ischemic_minutes", "hardy_scale"]
+Adjustment = Literal["sex", "batch", "cohort", "hardy_scale", "ischemic_minutes", "autolysis"]
 LibrarySize = Literal["steady", "total"]
 
 # The paper leaves these out of its factor model as collinear with others.
@@ -32,8 +34,9 @@ class AnalysisSettings(Settings):
     min_donors: int = Field(20, ge=10)
     """The fewest with methylation, with expression or of one sex that a tissue is tested on."""
     min_cases: int = Field(10, ge=2)
-    covariates: tuple[Adjustment, ...] = ("sex", "cohort", "ischemic_minutes")
+    covariates: tuple[Adjustment, ...] = get_args(Adjustment)
     """Adjusted for where the study has them. Age always is."""
+    age_trend: Shape = "flexible"
     umap: bool = False
     outlier_sd: float = Field(3, gt=0)
     outliers_both_ways: bool = False
@@ -52,4 +55,4 @@ class AnalysisSettings(Settings):
 
     @property
     def adjust_for(self) -> tuple[str, ...]:
-        return ("age", *self.covariates)
+        return ("age" if self.age_trend == "flexible" else LINEAR_AGE, *self.covariates)

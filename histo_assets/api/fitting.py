@@ -11,11 +11,9 @@ from histo_assets.api.inputs import PathLike, as_path
 from histo_assets.api.outputs import FIT_TABLES, UNUSED_SCHEMA, fit_outputs
 from histo_assets.clocks.clock import Clock, clock_files, write_clock
 from histo_assets.clocks.fitting import fit_tissue
-from histo_assets.clocks.gaps import age_gaps
-from histo_assets.clocks.leaks import without_leaks
 from histo_assets.clocks.scoring import with_donors_values
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets.clocks.tissues import split_by_tissue
+from histo_assets.clocks.tissues import choose_training
 from histo_assets.donors.exclusions import Exclusions
 from histo_assets.errors import HistoError, first_few
 from histo_assets.store.exports import write_csv
@@ -39,8 +37,8 @@ class Fitted:
 
     def __repr__(self) -> str:
         """Without the age gaps, so that a saved notebook holds no donor's age."""
-        errors = self.metrics.select("tissue", "mae_years", "baseline_mae_years").rows()
-        lines = [f"{name}: MAE {mae:.2f} years; guessing the mean, {mean:.2f}" for name, mae, mean in errors]
+        line = "{tissue}: MAE {mae_years:.2f} years; guessing the mean, {baseline_mae_years:.2f}; {verdict}"
+        lines = [line.format(**row) for row in self.metrics.rows(named=True)]
         return "\n".join(lines + self.notes)
 
     def write(self, folder: PathLike) -> None:
@@ -66,10 +64,8 @@ def fit_clocks(
         notes.append(f"Rows without an age: {len(ageless):,} ({first_few(ageless)})")
     reasons |= dict.fromkeys(ageless, "no age")
     rows = rows.filter(~pl.col("slide_id").is_in(list(reasons)))
-    rows, shared = without_leaks(features, rows)
-    usable, skipped = split_by_tissue(rows, settings)
-    notes += shared
-    notes += [f"No clock for {tissue}: {why}" for tissue, why in skipped.items()]
+    training = choose_training(features, rows, settings)
+    usable, skipped, notes = training.usable, training.skipped, notes + training.notes
     if not usable:
         raise HistoError("\n".join(["No clock can be fitted.", *notes]))
     reasons |= {
@@ -87,7 +83,7 @@ def fit_clocks(
     return Fitted(
         clocks={tissue: fit.clock for tissue, fit in fits.items()},
         metrics=pl.concat(fit.metrics for fit in fits.values()),
-        age_gaps=pl.concat(age_gaps(fit.predictions) for fit in fits.values()),
+        age_gaps=pl.concat(fit.gaps for fit in fits.values()),
         unused=pl.DataFrame(list(reasons.items()), schema=UNUSED_SCHEMA, orient="row"),
         notes=notes,
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from histo_assets.errors import HistoError
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.column_names import checked_names
 from histo_assets.tables.features import features_in_anndata, features_in_table, read_features
 from histo_assets.tables.frames import frame_table
 from histo_assets.tables.metadata import Metadata, load_metadata, metadata_in_table
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 Slides: TypeAlias = PathLike | Iterable[PathLike]
 Table: TypeAlias = "PathLike | pl.DataFrame | pd.DataFrame"
+Columns: TypeAlias = Mapping[Any, str | Sequence[str]] | None
 Features: TypeAlias = "Table | AnnData"
 
 
@@ -51,10 +53,10 @@ def is_in_memory(given: object) -> bool:
     return len(getattr(given, "shape", ())) == 2
 
 
-def as_metadata(given: Table, required: Sequence[str]) -> Metadata:
+def as_metadata(given: Table, required: Sequence[str], columns: Columns = None) -> Metadata:
     if is_in_memory(given):
-        return metadata_in_table(frame_table(given, "The metadata"), required)
-    return load_metadata(as_path(given), required)
+        return metadata_in_table(frame_table(given, "The metadata"), required, checked_names(columns))
+    return load_metadata(as_path(given), required, checked_names(columns))
 
 
 def as_features(given: Any) -> SlideFeatures:

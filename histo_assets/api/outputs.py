@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from histo_assets.clocks.batches import BATCH_METRICS
 from histo_assets.clocks.clock import clock_files, load_clock
 from histo_assets.clocks.fitting import METRICS_SCHEMA
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
@@ -21,6 +22,11 @@ FIT_TABLES = {"metrics.csv": METRICS_SCHEMA, "age_gaps.csv": AGE_GAPS_SCHEMA, "u
 TILE_ENDINGS = (".tiles.parquet", ".overlay.png")
 MAP_ENDINGS = (".ages.geojson", ".ages.png")
 
+_NEW_COLUMNS = (
+    *("verdict", "verdict_reason", "n_batches", *BATCH_METRICS, "expected_age", "batch"),
+    *("gap_adj", "gap_percentile", "clock_verdict"),
+)
+"""Outputs of version 0.1.0 lack these, but for `gap_adj` beside `fold`."""
 _SIGNS_OF_ANOTHER_FILE = (OSError, ValueError, LookupError, TypeError, HistoError, pl.exceptions.PolarsError)
 
 
@@ -112,8 +118,10 @@ def _start(path: Path, n_bytes: int) -> bytes:
 
 
 def _has_header(path: Path, columns: Iterable[str]) -> bool:
-    header = f"{','.join(columns)}\n".encode()
-    return _passes(lambda _: _start(path, len(header)) == header, path)
+    now = list(columns)
+    first = [name for name in now if name not in _NEW_COLUMNS or (name == "gap_adj" and "fold" in now)]
+    headers = (f"{','.join(names)}\n".encode() for names in (now, first))
+    return _passes(lambda _: any(_start(path, len(header)) == header for header in headers), path)
 
 
 def _is_png(path: Path) -> bool:
@@ -147,6 +155,7 @@ def _is_our_h5ad(path: Path) -> bool:
     import h5py
 
     columns = "slide_id n_tiles n_dropped_tiles blurred_share device precision max_tiles sampling_seed"
+    columns += " scanner slide_mpp stain_depth stain_hue grain_px"
     with h5py.File(path, locking=False) as file:
         is_plain = not any(len(file.get(name, ())) for name in ("obsm", "obsp", "varm", "varp", "layers"))
         return (

@@ -9,6 +9,7 @@ import polars as pl
 
 from histo_assets.api.fitting import Fitted, fit_clocks
 from histo_assets.api.inputs import (
+    Columns,
     Features,
     PathLike,
     Slides,
@@ -23,6 +24,7 @@ from histo_assets.api.inputs import (
 from histo_assets.api.outputs import tile_features_output
 from histo_assets.api.scoring import score_feature_set, score_inputs
 from histo_assets.clocks import clock as clock_files
+from histo_assets.clocks.age_trend import Shape
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.settings import ClockSettings, Covariate, Regressor
 from histo_assets.donors.exclusions import Exclusions
@@ -116,15 +118,20 @@ def fit(
     folds: int = 5,
     permutations: int = 200,
     seed: int = 0,
+    age_trend: Shape = "flexible",
+    columns: Columns = None,
 ) -> Fitted:
     """Fit a clock for each tissue, and measure it on held-out donors.
 
     `metadata` has `slide_id`, `donor_id`, `tissue` and `age`. `alpha` fixes the ridge penalty, which is
-    otherwise tuned. `permutations` is the number of refits with shuffled ages.
+    otherwise tuned. `permutations` is the number of refits with shuffled ages. `columns` gives the
+    headers of columns that go by other names, as in `{"age": "Age at biopsy", "batch": ["Stain run"]}`.
     """
     model = {"regressor": regressor, "alpha": alpha, "covariates": covariates, "scaling": scaling}
-    settings = ClockSettings.checked(model | {"folds": folds, "permutations": permutations, "seed": seed})
-    table = as_metadata(metadata, FOR_FITTING)
+    settings = ClockSettings.checked(
+        model | {"folds": folds, "permutations": permutations, "seed": seed, "age_trend": age_trend}
+    )
+    table = as_metadata(metadata, FOR_FITTING, columns)
     # Rare tissues matter only to the analyses of a study, so here they get their clocks.
     exclusions = Exclusions(slides=Exclusions.known_for(table.rows).slides)
     fitted = fit_clocks(as_features(features), table.rows, settings, exclusions)
@@ -147,6 +154,7 @@ def score(
     maps: PathLike | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
 ) -> pl.DataFrame:
     """Predict the ages of slides, folders of slides, or features. A bad slide gets a row with its `status`.
 
@@ -155,7 +163,7 @@ def score(
     """
     _check_model_options(device, precision, seed)
     clock = clock if isinstance(clock, Clock) else load_clock(clock)
-    table = None if metadata is None else as_metadata(metadata, ()).rows
+    table = None if metadata is None else as_metadata(metadata, (), columns).rows
     if is_in_memory(inputs):
         if tolerance is not None or maps is not None:
             raise HistoError("Age maps and a tolerance need slides, and these are features.")

@@ -10,13 +10,16 @@ import polars as pl
 
 from histo_assets.api.outputs import MAP_ENDINGS, map_outputs
 from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.cohort_shift import with_cohort_shift
 from histo_assets.clocks.scoring import (
+    Expectation,
     check_covariates,
     failed_scores,
     metadata_row,
     require_linear,
     score_features,
     slide_recipe,
+    with_gaps,
 )
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Device, Precision
@@ -70,7 +73,8 @@ def _feature_sets(tables: list[Path], clock: Clock) -> list[SlideFeatures]:
 
 
 def score_feature_set(features: SlideFeatures, clock: Clock, metadata: pl.DataFrame | None) -> pl.DataFrame:
-    return score_features(clock, features if metadata is None else respell(features, metadata), metadata)
+    features = features if metadata is None else respell(features, metadata)
+    return with_cohort_shift(score_features(clock, features, metadata), clock, features)
 
 
 def _as_in_table(files: list[SlideFile], metadata: pl.DataFrame | None) -> list[SlideFile]:
@@ -96,6 +100,7 @@ def _score_slides(
     maps: Path | None,
 ) -> list[pl.DataFrame]:
     from histo_assets.api.slides import for_each_slide
+    from histo_assets.encoders.tile_features import read_embedding, stack_embeddings
     from histo_assets.external_cohorts.tile_scoring import TiledSlide, encoder_for
 
     recipe = slide_recipe(clock)
@@ -103,7 +108,7 @@ def _score_slides(
     if maps:
         for file in files:
             map_outputs(maps, file.slide_id).check(file.slide_id + ending for ending in MAP_ENDINGS)
-    encoder = encoder_for(clock, device, precision)
+    encoder, embeddings = encoder_for(clock, device, precision), {}
 
     def score(slide_id: str, slide: "Slide") -> pl.DataFrame:
         with TemporaryDirectory() as scratch:
@@ -112,7 +117,12 @@ def _score_slides(
             if maps:
                 with map_outputs(maps, slide_id).writing() as draft:
                     tiled.write_maps(clock, lambda ending: draft(slide_id + ending))
+            embeddings[slide_id] = read_embedding(tiled.tile_file)
             return tiled.score(clock)
 
     scores, failures = for_each_slide(files, score)
-    return [*scores.values(), *(failed_scores(slide_id, error) for slide_id, error in failures.items())]
+    tables = [failed_scores(slide_id, error) for slide_id, error in failures.items()]
+    if scores:
+        scored = with_gaps(pl.concat(scores.values()), Expectation.of(clock.card))
+        tables.insert(0, with_cohort_shift(scored, clock, stack_embeddings(embeddings)))
+    return tables

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from histo_assets.stats.regression import donor_means
+from histo_assets.stats.linear_algebra import donor_means
 from histo_assets.store.features import read_anndata, write_anndata
 from histo_assets.tables.counts import Counts, log_cpm
 

@@ -1,6 +1,6 @@
 """Fit one target's blood model, with nested cross-validation and a shuffled null."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from histo_assets.blood.expression import Expression
 from histo_assets.blood.model import BloodCard, BloodModel
 from histo_assets.blood.regression import ALPHAS, Transform, regress
 from histo_assets.blood.settings import FitSettings
-from histo_assets.blood.targets import TARGETS_SCHEMA
+from histo_assets.blood.targets import GAP_COLUMNS
 from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError
 from histo_assets.stats import metrics
+from histo_assets.stats.covariates import COVARIATES, covariate_matrix, without
 from histo_assets.stats.folds import donor_folds, splits
+from histo_assets.stats.ridge import fit_ridge
 
 SIGNIFICANCE = 0.05
 MAX_DONORS = 10_000
@@ -31,14 +33,14 @@ METRICS_SCHEMA = pl.Schema(
         (
             *("mae_years", "zero_mae_years", "null_mae_years", "r2", "null_r2", "pearson_r", "permutation_p"),
             *(f"{name}_{end}" for name in ("mae_years", "r2", "pearson_r") for end in ("low", "high")),
-            *("mean_tissues", "gap_per_unknown_year", "alpha"),
+            *("mean_tissues", "gap_per_unknown_year", "alpha", "covariate_r2", "with_blood_r2"),
         ),
         pl.Float64,
     )
     | {"is_alpha_at_grid_edge": pl.Boolean, "age_kind": pl.String}
 )
 GAPS_SCHEMA = pl.Schema(
-    dict(TARGETS_SCHEMA) | {"fold": pl.Int64, "blood_gap": pl.Float64, "beats_null": pl.Boolean}
+    dict(GAP_COLUMNS) | {"fold": pl.Int64, "blood_gap": pl.Float64, "beats_null": pl.Boolean}
 )
 GENES_SCHEMA = pl.Schema(
     {"tissue": pl.String, "gene": pl.String, "years_per_sd": pl.Float64, "beats_null": pl.Boolean}
@@ -62,7 +64,9 @@ class BloodFit:
         return pl.DataFrame([self.model.card.metrics], schema=METRICS_SCHEMA)
 
 
-def fit_blood(expression: Expression, rows: pl.DataFrame, settings: FitSettings) -> BloodFit:
+def fit_blood(
+    expression: Expression, rows: pl.DataFrame, settings: FitSettings, covariates: Sequence[str] = COVARIATES
+) -> BloodFit:
     """`rows` is one target from `blood_targets`."""
     gap, age = rows["tissue_gap"].to_numpy(), rows["age"].to_numpy()
     values, candidates, folds = _prepare(expression, rows, settings)
@@ -82,6 +86,8 @@ def fit_blood(expression: Expression, rows: pl.DataFrame, settings: FitSettings)
     accuracy = metrics.accuracy(gap, predicted[:, 0], np.arange(len(gap)), settings.seed)
     zero_mae = float(np.abs(gap).mean())
     beats_null = p < SIGNIFICANCE and accuracy["r2"] > 0 and accuracy["mae_years"] < zero_mae
+    alone, with_blood = _beside_covariates(rows, predicted[:, 0], folds, covariates)
+    beats_null = beats_null and with_blood > alone
     summary: dict[str, Any] = {
         "tissue": rows["tissue"][0],
         "n_donors": len(rows),
@@ -92,6 +98,8 @@ def fit_blood(expression: Expression, rows: pl.DataFrame, settings: FitSettings)
         "null_mae_years": float(np.abs(errors[:, 1:]).mean()),
         "null_r2": float(1 - squared[1:].mean() / gap.var()),
         "permutation_p": p,
+        "covariate_r2": alone,
+        "with_blood_r2": with_blood,
         "mean_tissues": rows["n_tissues"].mean(),
         "gap_per_unknown_year": float(weights @ (transform.age_slope / transform.scale)),
         "alpha": alpha,
@@ -110,8 +118,26 @@ def fit_blood(expression: Expression, rows: pl.DataFrame, settings: FitSettings)
         settings=settings,
         metrics=summary,
     )
-    gaps = rows.with_columns(fold=folds, blood_gap=predicted[:, 0], beats_null=beats_null)
+    gaps = rows.select(*GAP_COLUMNS).with_columns(
+        fold=folds, blood_gap=predicted[:, 0], beats_null=beats_null
+    )
     return BloodFit(BloodModel(card, transform, weights, shares.mean(axis=0)), gaps)
+
+
+def _beside_covariates(
+    rows: pl.DataFrame, blood_gap: np.ndarray, folds: np.ndarray, covariates: Sequence[str]
+) -> list[float]:
+    """Held-out R2 for the gap as it was: from the covariates alone, and from them and the blood gap.
+
+    Blood carries the manner of death too, so a blood model must add to what is known of that.
+    """
+    gap = rows.get_column("plain_gap", default=rows["tissue_gap"]).to_numpy()[:, None]
+    known, from_covariates = covariate_matrix(rows, without(covariates, "age")), np.empty_like(gap)
+    for train, test in splits(folds):
+        model = fit_ridge(known[train], gap[train], np.arange(train.sum()), scaling="standard")
+        from_covariates[test] = model.predict(known[test])
+    errors = gap - from_covariates
+    return [float(1 - np.square(left).mean() / gap.var()) for left in (errors, errors - blood_gap[:, None])]
 
 
 def fit_controls(expression: Expression, rows: pl.DataFrame, settings: FitSettings) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 
 from histo_assets.blood.settings import FitSettings
 from histo_assets.errors import HistoError
-from histo_assets.stats.regression import orthonormal_basis
+from histo_assets.stats.linear_algebra import orthonormal_basis
 from histo_assets.stats.ridge import dual_ridge
 
 ALPHAS = np.logspace(-1, 7, 20)

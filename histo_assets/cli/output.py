@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MAX_FAILURES_SHOWN, _MAX_NAMES_A_CAUSE = 50, 20
+_BATCHES = (
+    "{tissue}, in {n_batches} batches: MAE {batch_mae_years:.1f} from the batch alone, "
+    "{within_batch_mae_years:.1f} within batches, {new_batch_mae_years:.1f} on a batch left out."
+)
 
 
 def check_suffix(out: Path, suffix: str) -> None:
@@ -52,6 +56,7 @@ def print_metrics(metrics: "pl.DataFrame") -> None:
     print_table(
         metrics.select(
             "tissue",
+            "verdict",
             pl.col("n_slides").alias("slides"),
             pl.col("mae_years").round(2).alias("MAE"),
             interval.alias("95% CI"),
@@ -61,6 +66,11 @@ def print_metrics(metrics: "pl.DataFrame") -> None:
             pl.col("drift_years").round(2).alias("drift"),
         )
     )
+    for row in metrics.rows(named=True):
+        if row["verdict"] != "usable":
+            typer.echo("The {tissue} clock is {verdict}. {verdict_reason}".format(**row))
+        if row["new_batch_mae_years"] is not None:
+            typer.echo(_BATCHES.format(**row))
     if caveat := age_caveat("+".join(metrics["age_kind"])):
         typer.echo(caveat)
     if at_edge := metrics.filter("is_alpha_at_grid_edge")["tissue"].to_list():

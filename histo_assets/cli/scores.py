@@ -6,16 +6,17 @@ from histo_assets.age_kinds import age_caveat
 from histo_assets.cli.output import print_lines, print_table
 from histo_assets.clocks.clock import ClockCard
 from histo_assets.errors import first_few
-from histo_assets.external_cohorts.agreement import agreement, describe
+from histo_assets.external_cohorts.agreement import agreement, cautions, describe
 from histo_assets.tables.matching import match
 
 
 def print_scores(scores: pl.DataFrame, card: ClockCard, metadata: pl.DataFrame | None) -> None:
-    years = pl.col("^(predicted_age|lower|upper|gap|sampling_error_years|recalibrated_age)$").round(1)
+    print_lines(cautions(scores))
+    years = pl.col("^(predicted_age|lower|upper|gap|gap_adj|sampling_error_years|recalibrated_age)$").round(1)
     shown = scores.select("slide_id", "status", years)
     print_table(shown.select(column for column in shown if column.count()), max_rows=20)
     lines = [
-        f"The {card.tissue} clock's held-out error is {card.metrics['mae_years']:.1f} years. "
+        f"The {card.tissue} clock is {card.verdict}. {card.verdict_reason} "
         "lower and upper bound a 90% interval."
     ]
     if caveat := age_caveat(card.age_kind):

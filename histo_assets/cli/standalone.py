@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import histo_assets as ha
 from histo_assets.cli.output import check_suffix, exit_on_failures, print_lines, print_metrics
-from histo_assets.cli.studies import Encoder
+from histo_assets.cli.studies import Columns, Encoder
 from histo_assets.errors import HistoError
 
 if TYPE_CHECKING:
@@ -107,13 +107,19 @@ def fit(
     folds: Annotated[int, Option(help="For cross-validation. A donor's slides stay together.")] = 5,
     permutations: Annotated[int, Option(help="Refits with shuffled ages, for permutation_p.")] = 200,
     seed: Annotated[int, Option(help="For the folds and the shuffles.")] = 0,
+    age_trend: Annotated[
+        Literal["flexible", "linear"], Option(help="The trend with age that gap_adj is free of.")
+    ] = "flexible",
+    column: Columns = None,
 ) -> None:
     """Fit a clock for each tissue."""
     from histo_assets.api.outputs import FIT_TABLES, fit_outputs
     from histo_assets.clocks.clock import clock_files
+    from histo_assets.tables.column_names import names_from_options
     from histo_assets.tables.metadata import read_metadata
 
-    clocks = clock_files(read_metadata(metadata)["tissue"].unique())
+    columns = names_from_options(column)
+    clocks = clock_files(read_metadata(metadata, names=columns)["tissue"].unique())
     fit_outputs(out, [features, metadata]).check_writable([*FIT_TABLES, *clocks.values()])
     fitted = ha.fit(
         features,
@@ -125,6 +131,8 @@ def fit(
         folds=folds,
         permutations=permutations,
         seed=seed,
+        age_trend=age_trend,
+        columns=columns,
     )
     fitted.write(out)
     print_lines(fitted.notes)
@@ -156,6 +164,7 @@ def score(
     recalibrate: Annotated[
         bool, Option("--recalibrate", help="Add ages recalibrated on the known ones, cross-validated.")
     ] = False,
+    column: Columns = None,
 ) -> None:
     """Predict ages with a clock."""
     import polars as pl
@@ -166,13 +175,14 @@ def score(
     from histo_assets.clocks.recalibration import RECALIBRATION_SCHEMA, recalibrated
     from histo_assets.clocks.scoring import SCORES_SCHEMA
     from histo_assets.store.exports import write_csv
+    from histo_assets.tables.column_names import names_from_options
     from histo_assets.tables.metadata import load_metadata
 
-    loaded = ha.load_clock(clock)
+    loaded, columns = ha.load_clock(clock), names_from_options(column)
     check_suffix(out, ".csv")
     if recalibrate and not metadata:
         raise HistoError("--recalibrate needs --metadata, with ages.")
-    table = load_metadata(metadata, required=["age"] if recalibrate else []) if metadata else None
+    table = load_metadata(metadata, ["age"] if recalibrate else [], columns) if metadata else None
     given, headers = (
         [*inputs, *filter(None, [metadata])],
         [SCORES_SCHEMA, SCORES_SCHEMA | RECALIBRATION_SCHEMA],
@@ -191,6 +201,7 @@ def score(
         maps=maps,
         device=device,
         precision=precision,
+        columns=columns,
     )
     if not scores["predicted_age"].count() and output.remains():
         typer.echo(f"No slide could be scored, so {out} is kept as it was.", err=True)

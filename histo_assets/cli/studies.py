@@ -12,6 +12,12 @@ from histo_assets.errors import HistoError, first_few
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 Encoder = Annotated[str, Option(help="One of `histo models`, or any timm name. resnet18 is quick on a CPU.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=HEADER", help="The metadata's column for age, donor_id, batch and so on. Repeatable."
+    ),
+]
 
 _MAX_ROWS_SHOWN = 100
 
@@ -47,17 +53,19 @@ def init(
     phenotypes: Annotated[
         list[Path] | None,
         Option(
-            metavar="FILE", help="GTEx's open phenotypes, a dbGaP file or its XML dictionary. Repeatable."
+            metavar="FILE",
+            help="GTEx's open phenotypes or sample attributes, or dbGaP's files. Repeatable.",
         ),
     ] = None,
     encoder: Encoder = "convnext_base",
+    column: Columns = None,
 ) -> None:
     """Start a study: check the files, say what matches, and write study.toml."""
     from histo_assets.studies.creation import checked_encoder, create_study
+    from histo_assets.tables.column_names import names_from_options
 
-    print_lines(
-        create_study(study, metadata, slides, features or [], phenotypes or [], checked_encoder(encoder))
-    )
+    files, names = (features or [], phenotypes or []), names_from_options(column)
+    print_lines(create_study(study, metadata, slides, *files, checked_encoder(encoder), names))
     typer.echo(f"Wrote {study / 'study.toml'}. Next: {command_for('run', study)}.")
 
 

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
+from histo_assets.clocks.age_trend import AgeTrend
 from histo_assets.clocks.covariates import Levels
+from histo_assets.clocks.judging import judge
+from histo_assets.clocks.looks import Limits
 from histo_assets.clocks.models import MODEL_KINDS, Model
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.clocks.training_range import TrainingRange
@@ -20,6 +23,7 @@ from histo_assets.settings import Settings
 from histo_assets.store.digests import digest
 from histo_assets.store.model_files import SIGNS_OF_DAMAGE, read_model_file, write_model_file
 from histo_assets.store.names import tissue_slugs
+from histo_assets.verdicts import Verdict
 
 
 class ClockCard(Settings):
@@ -39,8 +43,26 @@ class ClockCard(Settings):
     gap_intercept: float
     gap_slope: float
     interval_years: float
-    """Half the width of the 90% prediction interval."""
+    """The error that 90% of new donors stay within, over all ages."""
     metrics: dict[str, str | bool | int | float | None]
+    trend: AgeTrend | None = None
+    """Clocks of format 1 have only the straight line of `gap_intercept` and `gap_slope`."""
+    look_limits: Limits = Field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.metrics, self.settings.permutations)[0]
+
+    @property
+    def verdict_reason(self) -> str:
+        return judge(self.metrics, self.settings.permutations)[1]
+
+    def interval(self, predicted: np.ndarray, further_error: float = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Of 90%."""
+        if self.trend:
+            return self.trend.interval(predicted, further_error)
+        half_width = np.hypot(self.interval_years, further_error)
+        return predicted - half_width, predicted + half_width
 
 
 @dataclass(frozen=True)
@@ -51,7 +73,9 @@ class Clock:
 
     def __repr__(self) -> str:
         card = self.card
-        return f"<Clock {self.version} of {card.tissue}, on {len(card.feature_names):,} features>"
+        return (
+            f"<Clock {self.version} of {card.tissue} ({card.verdict}), {len(card.feature_names):,} features>"
+        )
 
     @cached_property
     def version(self) -> str:
@@ -98,6 +122,8 @@ def load_clock(path: Path | str) -> Clock:
         raise HistoError(f"{path} is not a clock file, or is damaged.") from error
     if not is_whole:
         raise HistoError(f"{path} is damaged: its contents do not match its version. Copy it again.")
+    # A card of an earlier format has gained defaults in loading, and is still the same clock.
+    vars(clock)["version"] = header["version"]
     return clock
 
 

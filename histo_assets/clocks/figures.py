@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import polars as pl
 
-from histo_assets.age_kinds import age_caveat, age_kind_of
+from histo_assets.figures.effects import caveats
 from histo_assets.figures.style import GREY, PALETTE, clipped, figure
+from histo_assets.verdicts import MARK, holds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,14 +22,15 @@ _SPREAD_YEARS = 3
 def draw_accuracy(metrics: pl.DataFrame, path: BinaryIO) -> None:
     """A row for each tissue, first on top."""
     y = np.arange(len(metrics))
-    with figure(path, 7.5, 1.2 + 0.17 * max(3, len(y)), age_caveat(age_kind_of(metrics))) as drawing:
+    with figure(path, 7.5, 1.2 + 0.17 * max(3, len(y)), caveats(metrics)) as drawing:
         axes = drawing.subplots()
         axes.hlines(y, metrics["mae_years_low"], metrics["mae_years_high"], PALETTE[0], linewidth=1.3)
         axes.plot(metrics["mae_years"], y, "o", markersize=4.5, label="Clock, with 95% interval")
         axes.plot(metrics["baseline_mae_years"], y, "x", markersize=5, label="Guessing the mean age")
         if metrics["covariate_mae_years"].count():
             axes.plot(metrics["covariate_mae_years"], y, "k+", markersize=6, label="Covariates alone")
-        axes.set_yticks(y, map(clipped, metrics["tissue"]))
+        names = zip(metrics["tissue"], holds(metrics), strict=True)
+        axes.set_yticks(y, [clipped(name) + f" {MARK}" * (not counts) for name, counts in names])
         axes.set(xlabel="Mean absolute error on held-out donors (years)", ylim=(len(y) - 0.4, -0.6))
         axes.set_xlim(0, 1.03 * axes.get_xlim()[1])
         axes.grid(axis="y", color="#e6e6e6", linewidth=0.6)
@@ -61,6 +63,7 @@ def draw_predictions(points: pl.DataFrame, metrics: pl.DataFrame, path: BinaryIO
             axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             name = textwrap.fill(clipped(row["tissue"], 50), int(15 * side))
             numbers = f"MAE {row['mae_years']:.1f} years, r = {row['pearson_r']:z.2f}"
+            name += "" if row["verdict"] == "usable" else f" ({row['verdict'].replace('_', ' ')})"
             axes.set_title(f"{name}\n{numbers}", fontsize=7.5, y=1)
             if at % across == 0:
                 axes.set_ylabel("Predicted age (years)")

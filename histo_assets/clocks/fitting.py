@@ -9,18 +9,23 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from histo_assets.age_kinds import age_kind_of
+from histo_assets.clocks.age_trend import AgeTrend
+from histo_assets.clocks.batches import BATCH_METRICS, batch_metrics, shuffled_ages
 from histo_assets.clocks.clock import Clock, ClockCard
 from histo_assets.clocks.covariates import covariate_columns, find_levels
-from histo_assets.clocks.gaps import gap_trend
+from histo_assets.clocks.gaps import age_gaps
+from histo_assets.clocks.judging import judge
+from histo_assets.clocks.looks import look_limits
 from histo_assets.clocks.models import Model
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets.clocks.tissues import COHORT_COLUMNS
 from histo_assets.clocks.training_range import fit_training_range
 from histo_assets.environment import usable_cores
 from histo_assets.stats import metrics
+from histo_assets.stats.covariates import batch_numbers
 from histo_assets.stats.design import Design
 from histo_assets.stats.folds import group_numbers, slide_folds, splits
 from histo_assets.stats.intervals import conformal_half_width
+from histo_assets.stats.lines import line
 from histo_assets.stats.ridge import GAIN_ERROR, LinearModel, alpha_grid, fit_ridge
 from histo_assets.store.features import SlideFeatures
 
@@ -48,14 +53,16 @@ METRICS_SCHEMA = pl.Schema(
         pl.Float64,
     )
     | {"is_alpha_at_grid_edge": pl.Boolean, "age_kind": pl.String, "regressor": pl.String}
+    | {"verdict": pl.String, "verdict_reason": pl.String, "n_batches": pl.Int64}
+    | dict.fromkeys(BATCH_METRICS, pl.Float64)
 )
 
 
 @dataclass(frozen=True)
 class TissueFit:
     clock: Clock
-    predictions: pl.DataFrame
-    """Out of fold: the cohort's columns, `fold` and `predicted_age`."""
+    gaps: pl.DataFrame
+    """Out of fold."""
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -75,14 +82,14 @@ def fit_tissue(
     design, n_covariates = replace(image, covariates=covariates), covariates.shape[1]
     age = rows["age"].to_numpy()
     donors, folds = group_numbers(rows), slide_folds(rows, settings.folds, settings.seed)
-    first_slides = np.unique(donors, return_index=True)[1]
+    batches = batch_numbers(rows)
     # Only ridge fits all the shuffled ages for the price of one.
     n_shuffles = settings.permutations if is_ridge else 0
-    shuffled = np.random.default_rng(settings.seed).permuted(
-        np.tile(age[first_slides, None], n_shuffles), axis=0
-    )
-    targets = np.column_stack([age, shuffled[donors]])
+    targets = np.column_stack([age, shuffled_ages(age, donors, batches, n_shuffles, settings.seed)])
     learner = Learner(settings, len(rows), n_covariates)
+
+    def refit(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        return learner.held_out(design, age[:, None], donors, train, test)[:, 0]
 
     with threadpool_limits(usable_cores()):
         every_prediction = learner.out_of_fold(design, targets, donors, folds)
@@ -90,9 +97,10 @@ def fit_tissue(
         from_covariates = (
             learner.out_of_fold(covariates, targets[:, :1], donors, folds)[:, 0] if levels else None
         )
-        training_range = fit_training_range(image, folds, len(first_slides))
+        training_range = fit_training_range(image, folds, donors.max() + 1)
+        predicted = every_prediction[:, 0]
+        across_batches = batch_metrics(age, predicted, donors, folds, batches, refit)
 
-    predicted = every_prediction[:, 0]
     errors = np.abs(every_prediction - targets).mean(axis=0)
     alpha = float(model.alpha[0]) if is_ridge and isinstance(model, LinearModel) else None
     # The stable grid starts at a deliberate floor, so resting on it is no fault.
@@ -114,8 +122,17 @@ def fit_tissue(
         "is_alpha_at_grid_edge": settings.alpha is None and alpha in edges,
         "age_kind": age_kind_of(rows),
         "regressor": settings.regressor,
+        "n_batches": int(batches.max()) + 1,
+        **across_batches,
     }
-    gap_intercept, gap_slope = gap_trend(age, predicted - age)
+    summary["verdict"], summary["verdict_reason"] = judge(summary, n_shuffles)
+    predictions = rows.with_columns(fold=folds, predicted_age=predicted, verdict=pl.lit(summary["verdict"]))
+    gaps = age_gaps(predictions, settings.age_trend)
+    trend = AgeTrend.fitted(
+        *(age, predicted, gaps["gap_adj"].to_numpy(), donors, settings.age_trend),
+        has_brackets="bracket" in summary["age_kind"],
+    )
+    gap_intercept, gap_slope = line(age, predicted - age)
     card = ClockCard(
         tissue=name,
         training_tissues=sorted(rows["tissue"].unique()),
@@ -129,11 +146,10 @@ def fit_tissue(
         gap_slope=gap_slope,
         interval_years=summary["interval_years"],
         metrics=summary,
+        trend=trend,
+        look_limits=look_limits(features.obs[image.rows]),
     )
-    return TissueFit(
-        Clock(card, model, training_range),
-        rows.select(COHORT_COLUMNS).with_columns(fold=folds, predicted_age=predicted),
-    )
+    return TissueFit(Clock(card, model, training_range), gaps)
 
 
 @dataclass(frozen=True)
@@ -158,15 +174,19 @@ class Learner:
             Design.of(design).dense(), targets[:, 0], donors, self.settings, self.n_covariates
         )
 
+    def held_out(
+        self, design: Design, targets: np.ndarray, donors: np.ndarray, train: np.ndarray, test: np.ndarray
+    ) -> np.ndarray:
+        model = self.fit(design.subset(train), targets[train], donors[train])
+        return np.vstack([model.predict(block) for block in design.subset(test).blocks()])
+
     def out_of_fold(
         self, design: Design | np.ndarray, targets: np.ndarray, donors: np.ndarray, folds: np.ndarray
     ) -> np.ndarray:
         predicted, whole = np.empty_like(targets), Design.of(design)
 
         def fill(masks: tuple[np.ndarray, np.ndarray]) -> None:
-            train, test = masks
-            model = self.fit(whole.subset(train), targets[train], donors[train])
-            predicted[test] = np.vstack([model.predict(block) for block in whole.subset(test).blocks()])
+            predicted[masks[1]] = self.held_out(whole, targets, donors, *masks)
 
         # An eigendecomposition gains little from a second core, but folds side by side do.
         is_light = self.settings.regressor == "ridge" and len(whole) * whole.width <= _MOST_CELLS_SIDE_BY_SIDE

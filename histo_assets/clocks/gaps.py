@@ -3,39 +3,28 @@
 import numpy as np
 import polars as pl
 
+from histo_assets.clocks.age_trend import Shape, expected_predictions
 from histo_assets.stats.folds import splits
 
 AGE_GAPS_SCHEMA = pl.Schema(
-    {
-        "slide_id": pl.String,
-        "donor_id": pl.String,
-        "tissue": pl.String,
-        "fold": pl.Int64,
-        "age": pl.Float64,
-        "age_kind": pl.String,
-        "predicted_age": pl.Float64,
-        "gap": pl.Float64,
-        "gap_adj": pl.Float64,
-        "age_bio": pl.Float64,
-    }
+    dict.fromkeys(("slide_id", "donor_id", "tissue"), pl.String)
+    | {"fold": pl.Int64, "age": pl.Float64, "age_kind": pl.String}
+    | dict.fromkeys(("predicted_age", "gap", "gap_adj", "age_bio", "expected_age"), pl.Float64)
+    | dict.fromkeys(("batch", "verdict"), pl.String)
 )
 
 
-def gap_trend(age: np.ndarray, gap: np.ndarray) -> tuple[float, float]:
-    """Intercept and slope of gap on age: regression to the mean makes the young look old."""
-    spread = age - age.mean()
-    slope = spread @ gap / (spread @ spread) if np.ptp(age) else 0.0
-    return float(gap.mean() - slope * age.mean()), float(slope)
+def age_gaps(predictions: pl.DataFrame, shape: Shape = "flexible") -> pl.DataFrame:
+    """Add gaps to one tissue's out-of-fold predictions. Each fold's trend comes from the other folds.
 
-
-def age_gaps(predictions: pl.DataFrame) -> pl.DataFrame:
-    """Add gaps to one tissue's out-of-fold predictions. Each fold's trend comes from the other folds."""
-    age, folds = predictions["age"].to_numpy(), predictions["fold"].to_numpy()
-    gap = predictions["predicted_age"].to_numpy() - age
-    adjusted = np.empty_like(gap)
+    Any clock pulls its predictions towards the mean age, which makes the young look old.
+    """
+    age, predicted, folds = (predictions[name].to_numpy() for name in ("age", "predicted_age", "fold"))
+    expected = np.empty_like(predicted)
     for train, test in splits(folds):
-        intercept, slope = gap_trend(age[train], gap[train])
-        adjusted[test] = gap[test] - (intercept + slope * age[test])
-    return predictions.with_columns(gap=gap, gap_adj=adjusted, age_bio=age + adjusted).select(
-        *AGE_GAPS_SCHEMA
+        expected[test] = expected_predictions(age[train], predicted[train], age[test], shape)
+    adjusted = predicted - expected
+    gaps = predictions.with_columns(
+        gap=predicted - age, gap_adj=adjusted, age_bio=age + adjusted, expected_age=expected
     )
+    return gaps.match_to_schema(AGE_GAPS_SCHEMA, missing_columns="insert", extra_columns="ignore")

@@ -1,16 +1,22 @@
 """Apply a clock. A slide's score never depends on the slides scored with it."""
 
+from typing import Self
+
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.age_trend import AgeTrend
+from histo_assets.clocks.clock import Clock, ClockCard
 from histo_assets.clocks.covariates import covariate_columns, require_covariates
+from histo_assets.clocks.looks import odd_looks
 from histo_assets.errors import HistoError, SlideError, SlideStatus, first_few
 from histo_assets.recipe import Recipe
+from histo_assets.settings import Settings
 from histo_assets.stats.ridge import LinearModel
 from histo_assets.store.features import SlideFeatures
+from histo_assets.verdicts import NOT_FINDINGS
 
-FAR_FROM_TRAINING = "far_from_training"
+FAR_FROM_TRAINING, AGE_OUTSIDE_TRAINING = "far_from_training", "age_outside_training"
 
 _POSSIBLE_AGES = (-20, 130)
 _ROWS_IN_CACHE = 32
@@ -36,6 +42,9 @@ SCORES_SCHEMA = pl.Schema(
         "clock_version": pl.String,
         "clock_age_kind": pl.String,
         "reason": pl.String,
+        "gap_adj": pl.Float64,
+        "gap_percentile": pl.Float64,
+        "clock_verdict": pl.String,
     }
 )
 
@@ -57,7 +66,7 @@ def score_features(
 ) -> pl.DataFrame:
     check_recipe(clock, features.recipe)
     check_covariates(clock, metadata)
-    return apply_clock(clock, features, metadata)
+    return with_gaps(apply_clock(clock, features, metadata), Expectation.of(clock.card))
 
 
 def with_donors_values(metadata: pl.DataFrame) -> pl.DataFrame:
@@ -82,21 +91,68 @@ def apply_clock(clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | 
     predicted, distance = _ages_and_distances(
         clock, features, covariate_columns(rows, clock.card.covariate_levels)
     )
-    is_far = (pl.col("distance") > 1) | ~pl.col("predicted_age").is_between(*_POSSIBLE_AGES)
+    card = clock.card
+    lower, upper = card.interval(predicted)
     scores = as_scores(
-        rows.with_columns(predicted_age=predicted, distance=distance).with_columns(
-            status=pl.when(is_far).then(pl.lit(FAR_FROM_TRAINING)).otherwise(pl.lit(SlideStatus.OK.value)),
-            reason=pl.when(is_far).then(
-                pl.lit("unlike the training slides (tissue, stain or scanner?), so the interval may not hold")
-            ),
+        rows.with_columns(
+            predicted_age=predicted,
+            distance=distance,
+            lower=lower,
+            upper=upper,
+            status=pl.lit(SlideStatus.OK.value),
             clock_version=pl.lit(clock.version),
-            lower=predicted - clock.card.interval_years,
-            upper=predicted + clock.card.interval_years,
-            clock_tissue=pl.lit(clock.card.tissue),
-            clock_age_kind=pl.lit(clock.card.age_kind),
+            clock_tissue=pl.lit(card.tissue),
+            clock_age_kind=pl.lit(card.age_kind),
+            clock_verdict=pl.lit(card.verdict),
         )
     )
-    return scores.with_columns(gap=pl.col("predicted_age") - pl.col("age"))
+    scores = flagged(scores, pl.lit(card.verdict in NOT_FINDINGS), card.verdict, card.verdict_reason)
+    looks = pl.lit(odd_looks(features.obs, card.look_limits))
+    scores = flagged(scores, looks.is_not_null(), FAR_FROM_TRAINING, "unlike the training slides: " + looks)
+    is_far = (pl.col("distance") > 1) | ~pl.col("predicted_age").is_between(*_POSSIBLE_AGES)
+    words = "unlike the training slides (tissue, stain or scanner?), so the interval may not hold"
+    scores = flagged(scores, is_far, FAR_FROM_TRAINING, words)
+    return _outside(scores, card.trend, card.trend.is_beyond_reach(predicted)) if card.trend else scores
+
+
+def flagged(scores: pl.DataFrame, is_flagged: pl.Expr, status: str, reason: str | pl.Expr) -> pl.DataFrame:
+    """A slide keeps the first status that it is given."""
+    chosen = pl.when(is_flagged & (pl.col("status") == SlideStatus.OK.value))
+    return scores.with_columns(
+        status=chosen.then(pl.lit(status)).otherwise("status"),
+        reason=chosen.then(pl.lit(reason) if isinstance(reason, str) else reason).otherwise("reason"),
+    )
+
+
+class Expectation(Settings):
+    """All that gaps need of a clock, so that ages can be added to its scores later."""
+
+    gap_intercept: float
+    gap_slope: float
+    trend: AgeTrend | None
+
+    @classmethod
+    def of(cls, card: ClockCard) -> Self:
+        return cls(gap_intercept=card.gap_intercept, gap_slope=card.gap_slope, trend=card.trend)
+
+
+def with_gaps(scores: pl.DataFrame, expectation: Expectation) -> pl.DataFrame:
+    age, predicted = scores["age"].to_numpy(), scores["predicted_age"].to_numpy()
+    gaps = {"gap": (gap := predicted - age)}
+    if trend := expectation.trend:
+        gaps |= {
+            "gap_adj": predicted - trend.expected_at(age),
+            "gap_percentile": trend.percentile(age, predicted),
+        }
+        scores = _outside(scores, trend, trend.is_outside(age))
+    else:
+        gaps["gap_adj"] = gap - expectation.gap_intercept - expectation.gap_slope * age
+    return scores.with_columns(pl.Series(name, values, nan_to_null=True) for name, values in gaps.items())
+
+
+def _outside(scores: pl.DataFrame, trend: AgeTrend, is_outside: np.ndarray) -> pl.DataFrame:
+    words = f"the clock has seen only ages from {trend.ages[0]:g} to {trend.ages[-1]:g}"
+    return flagged(scores, pl.lit(pl.Series(is_outside)), AGE_OUTSIDE_TRAINING, words)
 
 
 def failed_scores(slide_id: str, error: SlideError) -> pl.DataFrame:
@@ -135,7 +191,7 @@ def as_scores(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _ages_and_distances(clock: Clock, features: SlideFeatures, covariates: np.ndarray) -> np.ndarray:
     """Each slide is a matrix of its own: the last digits of a product depend on how many rows it has."""
-    columns, found = _clock_columns(clock, features), np.empty((2, len(covariates)))
+    columns, found = clock_columns(clock, features), np.empty((2, len(covariates)))
     for start in range(0, len(covariates), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
         # Unlike indexing, `take` keeps each row contiguous.
@@ -148,7 +204,7 @@ def _ages_and_distances(clock: Clock, features: SlideFeatures, covariates: np.nd
     return found
 
 
-def _clock_columns(clock: Clock, features: SlideFeatures) -> np.ndarray:
+def clock_columns(clock: Clock, features: SlideFeatures) -> np.ndarray:
     exact = {name: column for column, name in enumerate(features.names)}
     loose = {name.casefold(): column for name, column in exact.items()}
     position = {name: exact.get(name, loose.get(name.casefold())) for name in clock.card.feature_names}

@@ -4,6 +4,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field
 
+from histo_assets.clocks.age_trend import Shape
 from histo_assets.settings import Settings
 from histo_assets.stats.ridge import Scaling
 
@@ -37,6 +38,8 @@ class ClockSettings(Settings):
     scaling: Scaling = "stable"
     covariates: tuple[Covariate, ...] = ()
     """Fed to the model beside the image features. Such a clock needs them to score."""
+    age_trend: Shape = "flexible"
+    """Of the curve of prediction on age that `gap_adj` is free of."""
     permutations: int = Field(200, ge=0, le=10_000)
     min_donors: int = Field(10, ge=10)
     regressor: Regressor = "ridge"

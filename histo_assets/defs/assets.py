@@ -65,9 +65,9 @@ def step_assets(
             yield from _materialise(context, workspace, steps, naming, force=study.recompute)
             return
         for step in steps:
-            key, stamp = naming.key(step.name), step.checks and workspace.stamp(step)
-            stored = check_results(step, key, stamp) if stamp else []
-            yield from _selected(context, [*stored, freshness_result(workspace, step, key)])
+            key = naming.key(step.name)
+            results = [*check_results(workspace, step, key), freshness_result(workspace, step, key)]
+            yield from _selected(context, results)
 
     return [asset(name, members) for name, members in passes.items()]
 
@@ -141,10 +141,8 @@ def _materialise(
             first, *others = (outcome.stamp.fingerprint for outcome in of_step)
             version = dg.DataVersion(digest([first, *others]) if others else first)
             yield dg.MaterializeResult(asset_key=naming.key(step.name), data_version=version)
-    for outcome in outcomes:
-        yield from _selected(
-            context, check_results(outcome.step, naming.key(outcome.step.name), outcome.stamp)
-        )
+    for step in steps:
+        yield from _selected(context, check_results(workspace, step, naming.key(step.name)))
     if failed:
         reasons = [f"{outcome.key or outcome.step.name} ({outcome.stamp.error})" for outcome in failed]
         raise dg.Failure(

@@ -12,6 +12,7 @@ from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.tile_features import SlideEmbedding, TileFeatureWriter
 from histo_assets.errors import HistoError
 from histo_assets.recipe import Recipe, Tiling
+from histo_assets.slides.appearance import Appearance
 from histo_assets.slides.base import Slide
 from histo_assets.slides.quality import BLURRED_BELOW, sharpness
 from histo_assets.slides.sampling import capped
@@ -35,7 +36,7 @@ def embed_tiles(
     tiles = capped(tiles, max_tiles, seed)
     sums = np.zeros(len(encoders), object)
     n_tiles = n_blurred = 0
-    coords = tiles.coords
+    coords, appearance = tiles.coords, Appearance()
     with ExitStack() as stack:
         recipes = [Recipe(encoder=encoder.card, tiling=tiling) for encoder in encoders]
         writers = [
@@ -49,7 +50,9 @@ def embed_tiles(
             for writer, values in zip(writers, features, strict=False):
                 writer.append(coords[batch.indices], values)
             n_tiles += len(batch.indices)
-            n_blurred += int((sharpness(batch.views[encoders[0].card.input_px][:, 0]) < BLURRED_BELOW).sum())
+            narrowest = batch.views[encoders[0].card.input_px][:, 0]
+            n_blurred += int((sharpness(narrowest) < BLURRED_BELOW).sum())
+            appearance.add(narrowest)
             bar.update(len(batch.indices))
         embeddings = [
             SlideEmbedding(
@@ -59,6 +62,7 @@ def embed_tiles(
                     "n_tiles": n_tiles,
                     "n_dropped_tiles": len(tiles) - n_tiles,
                     "blurred_share": n_blurred / n_tiles,
+                    **looks_of(slide, appearance),
                     "device": encoder.device,
                     "precision": encoder.precision,
                     **({"max_tiles": max_tiles, "sampling_seed": seed} if max_tiles else {}),
@@ -69,6 +73,10 @@ def embed_tiles(
         for writer, embedding in zip(writers, embeddings, strict=False):
             writer.finish(embedding)
     return embeddings
+
+
+def looks_of(slide: Slide, appearance: Appearance) -> dict[str, object]:
+    return {"scanner": slide.scanner, "slide_mpp": slide.mpp, **appearance.details()}
 
 
 def encode_tiles(

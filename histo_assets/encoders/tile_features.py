@@ -78,5 +78,8 @@ def stack_embeddings(embeddings: dict[str, SlideEmbedding]) -> SlideFeatures:
             f"The features of {first_few(odd)} were made another way than the rest ({differences}). "
             "Delete their feature files to have them made again."
         )
-    obs = pl.DataFrame([{"slide_id": slide_id, **e.details} for slide_id, e in embeddings.items()])
+    obs = pl.DataFrame(
+        [{"slide_id": slide_id, **e.details} for slide_id, e in embeddings.items()], infer_schema_length=None
+    )
+    obs = obs.drop(column.name for column in obs if not column.count())
     return SlideFeatures(obs, np.stack([e.mean for e in embeddings.values()]), recipe.feature_names, recipe)

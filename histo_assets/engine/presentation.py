@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from histo_assets.verdicts import findings_first, holds
+
 ReadTable = Callable[[str], pl.DataFrame]
 """By step. One that the study lacks gives a table without columns."""
 
@@ -55,4 +57,12 @@ class Shown:
         keys = [pl.col(key.strip("-|")).abs() if "|" in key else pl.col(key.strip("-")) for key in self.order]
         keys = [key.fill_nan(None) if rows.select(key).dtypes[0].is_float() else key for key in keys]
         descending = [key.startswith("-") for key in self.order]
-        return rows.sort(keys, descending=descending, nulls_last=True, maintain_order=True)
+        return findings_first(rows.sort(keys, descending=descending, nulls_last=True, maintain_order=True))
+
+    def columns_of(self, rows: pl.DataFrame) -> list[str]:
+        """With each effect before adjustment, where that is another, and with verdicts that matter."""
+        names = list(self.labels)
+        for name in self.columns:
+            plain = f"plain_{name}"
+            names += [name, plain] if plain in rows.columns and not rows[plain].equals(rows[name]) else [name]
+        return list(dict.fromkeys(names + ["verdict"] * (not holds(rows).all())))

@@ -27,8 +27,8 @@ class Check:
     name: str
     description: str
     is_blocking: bool
-    sql: str
-    """Counts the offending rows of a table named `checked`."""
+    sql: str = ""
+    """Counts the offending rows of a table named `checked`. Without it, the step's build counts them."""
     other_table: str | None = None
 
 

@@ -107,6 +107,6 @@ def notes(workspace: Workspace) -> list[str]:
         for stamp in workspace.stamps(step.name).values():
             lines += stamp.details.get("notes", [])
             for check in step.checks:
-                if offenders := stamp.details["checks"][check.name]:
+                if check.sql and (offenders := stamp.details["checks"][check.name]):
                     lines.append(f"{step.name}: {offenders:,} row(s) break the rule: {check.description}")
     return list(dict.fromkeys(lines))

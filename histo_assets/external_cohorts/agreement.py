@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from histo_assets.age_kinds import age_kind_of
+from histo_assets.clocks.cohort_shift import SHIFT_ADVICE, SHIFTED_COHORT
 from histo_assets.clocks.recalibration import HAS_BOTH_AGES, MIN_DONORS, donor_numbers
 from histo_assets.clocks.scoring import FAR_FROM_TRAINING
 from histo_assets.stats.lines import line_with_margins
+from histo_assets.verdicts import NOT_FINDINGS
 
 _LIMIT_SDS = 1.96
 _WITH_INTERVAL = (
@@ -73,6 +75,17 @@ def agreement(scores: pl.DataFrame) -> dict[str, Any]:
         "standard_errors": "ols" if summary["n_donors"] == len(known) else "donor_clustered",
         "age_kind": age_kind_of(known),
     }
+
+
+def cautions(scores: pl.DataFrame) -> list[str]:
+    """What must be read before one clock's scores."""
+    statuses = set(scores["status"])
+    lines = [
+        f"This clock is {verdict}, so these are no ages. {scores.filter(status=verdict)['reason'][0]}"
+        for verdict in NOT_FINDINGS
+        if verdict in statuses
+    ]
+    return lines + [SHIFT_ADVICE] * (SHIFTED_COHORT in statuses)
 
 
 def describe(summary: dict[str, Any]) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.settings import Settings, StudyPath
+from histo_assets.tables.column_names import ColumnNames
 
 
 class CohortSettings(Settings):
@@ -15,6 +16,7 @@ class CohortSettings(Settings):
     """Each is a tissue of this study, `organ:NAME`, `pan-tissue`, or the path of a .clock file."""
     metadata: StudyPath | None = None
     """A table of slide_id and any of age, donor_id, tissue and mpp."""
+    columns: ColumnNames = Field(default_factory=dict)
     tissue: str | None = None
     """Of the slides whose row names none."""
     mpp: float | None = Field(None, gt=0)

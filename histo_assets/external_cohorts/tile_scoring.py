@@ -13,7 +13,7 @@ import polars as pl
 from histo_assets.age_maps.maps import AgeMap, draw_age_map, read_age_map, write_age_geojson
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import apply_clock, check_recipe, slide_recipe, tile_ages
-from histo_assets.encoders.embedding import embed_tiles, encode_tiles
+from histo_assets.encoders.embedding import embed_tiles, encode_tiles, looks_of
 from histo_assets.encoders.opening import open_encoder
 from histo_assets.encoders.registry import resolve
 from histo_assets.encoders.runtime import Encoder
@@ -25,6 +25,7 @@ from histo_assets.encoders.tile_features import (
     stack_embeddings,
 )
 from histo_assets.recipe import Device, Precision, Recipe
+from histo_assets.slides.appearance import Appearance
 from histo_assets.slides.base import Slide
 from histo_assets.slides.sampling import CONFIDENCE, sample_until, sampling_error, subset
 from histo_assets.slides.stream import stream_tiles
@@ -72,7 +73,7 @@ class TiledSlide:
             self._embed_sample(encoder, clocks, tolerance, seed)
 
     def _embed_sample(self, encoder: Encoder, clocks: Sequence[Clock], tolerance: float, seed: int) -> None:
-        sums, counts = [], []
+        sums, counts, appearance = [], [], Appearance()
         with TileFeatureWriter(self.tile_file, self.tiles, self.recipe, encoder.precision) as writer:
 
             def measure(wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +83,7 @@ class TiledSlide:
                     total = np.zeros(len(self.recipe.feature_names))
                     for batch, (features,) in batches:
                         writer.append(coords[batch.indices], features)
+                        appearance.add(batch.views[encoder.card.input_px][:, 0])
                         total += features.sum(axis=0, dtype=np.float64)
                         read.append(wanted[batch.indices])
                         ages.append(np.column_stack([tile_ages(c, features, self.row) for c in clocks]))
@@ -95,6 +97,7 @@ class TiledSlide:
                 "n_dropped_tiles": n_tried - sum(counts),
                 "tolerance_years": tolerance,
                 "sampling_seed": seed,
+                **looks_of(self.slide, appearance),
                 "device": encoder.device,
                 "precision": encoder.precision,
             }
@@ -114,12 +117,9 @@ class TiledSlide:
             return scores
         readable = len(self.tiles) - embedding.details["n_dropped_tiles"]
         error = float(sampling_error(age_map.tiles.cells, age_map.ages, readable))
-        half_width = np.hypot(clock.card.interval_years, _TO_COVERAGE * error)
+        lower, upper = clock.card.interval(scores["predicted_age"].to_numpy(), _TO_COVERAGE * error)
         return scores.with_columns(
-            tolerance_years=float(tolerance),
-            sampling_error_years=error,
-            lower=pl.col("predicted_age") - half_width,
-            upper=pl.col("predicted_age") + half_width,
+            tolerance_years=float(tolerance), sampling_error_years=error, lower=lower, upper=upper
         )
 
     def write_maps(self, clock: Clock, path_for: Callable[[str], Path]) -> None:

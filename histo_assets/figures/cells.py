@@ -11,6 +11,11 @@ from histo_assets.figures.document import Table
 
 _HEADINGS = {
     "age": "Age (years)",
+    "batch_mae_years": "Batch alone (years)",
+    "within_batch_mae_years": "Within batches (years)",
+    "new_batch_mae_years": "On a batch left out (years)",
+    "covariate_r2": "R² of covariates",
+    "with_blood_r2": "R² with blood",
     "covariate_mae_years": "Covariates alone (years)",
     "lower": "From",
     "upper": "To",
@@ -71,6 +76,8 @@ class Column:
 
 
 def heading(name: str) -> str:
+    if name.startswith("plain_"):
+        return "Given age alone"
     words = re.sub(r"_years$", " (years)", re.sub(r"^(n|is|has)_|_id$", "", name)).replace("_", " ")
     return _HEADINGS.get(name, words[:1].upper() + words[1:])
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from histo_assets.age_kinds import age_caveat, age_kind_of
 from histo_assets.figures.style import DIVERGING, GREY, PALETTE, SEQUENTIAL, clipped, figure
+from histo_assets.verdicts import MARK, MARK_KEY, findings_first, holds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,10 +28,14 @@ HEATMAP_KEY = "Dots: q < 0.05. Grey: not tested."
 def effects_figure(
     path: Path, table: pl.DataFrame, width: float, height: float, key: str = FOREST_KEY
 ) -> Iterator["Figure"]:
-    """A figure whose footnote says when ages were not exact."""
-    caveat = age_caveat(age_kind_of(table))
-    with figure(path, width, height, textwrap.fill(f"{key} {caveat or ''}", int(17 * width))) as drawing:
+    """A figure with `caveats` in its footnote."""
+    with figure(path, width, height, textwrap.fill(f"{key} {caveats(table)}", int(17 * width))) as drawing:
         yield drawing
+
+
+def caveats(table: pl.DataFrame) -> str:
+    """That some rows are no findings, and that ages were not exact."""
+    return " ".join(filter(None, [None if holds(table).all() else MARK_KEY, age_caveat(age_kind_of(table))]))
 
 
 def draw_nothing(path: Path, reason: str) -> None:
@@ -53,7 +58,7 @@ def forest(
     """A row for each effect, first on top. `columns` are the estimate and its interval's ends."""
     estimate, low, high = (effects[name].to_numpy() for name in columns)
     rows, is_found = np.arange(len(effects)), (effects["q"] < SIGNIFICANT_Q).fill_null(value=False).to_numpy()
-    colours = np.where(estimate > null, PALETTE[1], PALETTE[0])
+    colours = np.where(holds(effects), np.where(estimate > null, PALETTE[1], PALETTE[0]), GREY)
     axes.axvline(null, color=GREY, linewidth=0.6)
     axes.hlines(rows, low, high, colors=colours.tolist(), linewidth=1)
     axes.scatter(
@@ -64,7 +69,8 @@ def forest(
         edgecolors=colours.tolist(),
         zorder=3,
     )
-    axes.set_yticks(rows, [short(text, 64) for text in effects.select(label).to_series()])
+    labels = zip(effects.select(label).to_series(), holds(effects), strict=True)
+    axes.set_yticks(rows, [short(text, 64) + f" {MARK}" * (not counts) for text, counts in labels])
     axes.set(xlabel=xlabel, ylim=(len(rows) - 0.4, -0.6))
 
 
@@ -102,6 +108,8 @@ def heatmap(
         interpolation="none",
     )
     is_found = (effects["q"] < SIGNIFICANT_Q).fill_null(value=False).to_numpy()
+    is_doubted = ~holds(effects).to_numpy()
+    axes.scatter(x[is_doubted] + 0.35, y[is_doubted], s=30, c="black", marker=r"$\dagger$", linewidths=0)
     if len(columns) <= _COLUMNS_WITH_NUMBERS:
         for at in np.flatnonzero(np.isfinite(cells[y, x])):
             cell = cells[y[at], x[at]]
@@ -122,7 +130,7 @@ def heatmap(
 
 def strongest(effects: pl.DataFrame, column: str, count: int) -> pl.DataFrame:
     """All rows of the `count` values of `column` with the smallest p-values, best first."""
-    ranked = effects.sort("p", nulls_last=True, maintain_order=True)
+    ranked = findings_first(effects.sort("p", nulls_last=True, maintain_order=True))
     return ranked.filter(
         pl.col(column).is_in(ranked[column].unique(maintain_order=True).head(count).to_list())
     )

@@ -5,9 +5,8 @@ from typing import BinaryIO
 
 import polars as pl
 
-from histo_assets.age_kinds import age_caveat, age_kind_of
 from histo_assets.figures.cells import interval_of
-from histo_assets.figures.effects import FOREST_KEY, ROW_INCHES, forest
+from histo_assets.figures.effects import FOREST_KEY, ROW_INCHES, caveats, forest
 from histo_assets.figures.style import figure
 
 _MOST_ROWS = 30
@@ -26,7 +25,7 @@ def draw_estimates(
     label = pl.concat_str(labels, separator=": ", ignore_nulls=True)
     if "beats_null" in rows.columns and not rows["beats_null"].all():
         label, key = pl.when("beats_null").then(label).otherwise(label + " \u2020"), f"{key} {WEAK_MODEL}"
-    note = f"{key} {age_caveat(age_kind_of(table)) or ''}"
+    note = f"{key} {caveats(table)}"
     with figure(path, 7.5, 0.9 + ROW_INCHES * max(3, len(rows)), note) as drawing:
         forest(drawing.subplots(), rows, label, (estimate, low, high), axis)
 

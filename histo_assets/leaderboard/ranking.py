@@ -5,7 +5,7 @@ import polars as pl
 from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets.clocks.tissues import split_by_tissue
+from histo_assets.clocks.tissues import COHORT_COLUMNS, split_by_tissue
 from histo_assets.errors import HistoError
 from histo_assets.stats.paired import paired_errors
 from histo_assets.store.features import SlideFeatures
@@ -24,7 +24,9 @@ def predictions_by_encoder(
         )
     quick = settings.model_copy(update={"permutations": 0})
     return pl.concat(
-        fit_tissue(of_encoder, usable[tissue], quick).predictions.with_columns(encoder=pl.lit(name))
+        fit_tissue(of_encoder, usable[tissue], quick)
+        .gaps.select(*COHORT_COLUMNS, "fold", "predicted_age")
+        .with_columns(encoder=pl.lit(name))
         for name, of_encoder in features.items()
     )
 

@@ -69,6 +69,7 @@ def pooled_steps(study: Study) -> list[Step]:
             deps=(clock_features(study),),
             parts_read={clock_features(study): _member_digests},
             settings=_settings,
+            version=2,
             table="pooled_clock_metrics",
             schema=METRICS_SCHEMA,
             shown=(
@@ -78,7 +79,7 @@ def pooled_steps(study: Study) -> list[Step]:
                     "tissues' own.",
                     axis="Mean absolute error (years)",
                     labels=("tissue",),
-                    columns=("mae_years", "baseline_mae_years", "r2", "permutation_p", "n_donors"),
+                    columns=("mae_years", "verdict", "baseline_mae_years", "r2", "permutation_p", "n_donors"),
                     order=("mae_years",),
                     share=Sharing(("n_donors",)),
                 ),

@@ -10,12 +10,13 @@ import polars as pl
 from histo_assets.engine.presentation import Shown
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
-from histo_assets.figures.cells import heading
+from histo_assets.figures.cells import heading, in_words
 from histo_assets.figures.document import Block, Figure, Section, Table
 from histo_assets.figures.estimates import draw_estimates
 from histo_assets.figures.small_cells import MIN_DONORS
 from histo_assets.report.sharing import shared_rows
 from histo_assets.store.names import safe_key
+from histo_assets.verdicts import holds
 
 _OTHERS = "Further results"
 _ROUNDED = f"Counts of donors and slides are rounded down to a multiple of {MIN_DONORS}."
@@ -85,10 +86,18 @@ def _block(step: Step, entry: Shown, rows: pl.DataFrame | None, figures: list[Fi
     if entry.axis and not figures:
         drawing = (rows.head(_MOST_SAVED_ROWS), entry.labels, entry.columns[0], entry.axis)
         figures = [Figure.drawn(_file_name(step), "", draw_estimates, *drawing)]
-    columns = [name for name in (*entry.labels, *entry.columns) if name in rows.columns]
+    columns = [name for name in entry.columns_of(rows) if name in rows.columns]
     chosen = [f"Only rows with {name} = {value}." for name, value in entry.where.items() if value is not True]
+    chosen += _adjustments(rows)
     name = _file_name(step, PurePath(f"_{entry.file}").stem.strip("_"))
     return Block(entry.title, [entry.reading], figures, [_table(name, rows, columns, *chosen, *notes)])
+
+
+def _adjustments(rows: pl.DataFrame) -> list[str]:
+    listed = rows.get_column("adjusted_for", default=pl.Series([""])).drop_nulls().unique().sort()
+    names = dict.fromkeys(name for covariates in listed for name in covariates.split(", ") if name)
+    notes = [f"Adjusted for {in_words(names)}, where a tissue has them."] if names else []
+    return notes + ["Rows whose clock is no_signal or confounded are not findings."] * (not holds(rows).all())
 
 
 def _table(name: str, rows: pl.DataFrame, columns: list[str], *notes: str) -> Table:

@@ -15,10 +15,12 @@ def shared_rows(entry: Shown, rows: pl.DataFrame, read: ReadTable) -> pl.DataFra
     if share.is_varied:
         has_cases = pl.col(share.case_donors).is_not_null() if share.case_donors else False
         kept = kept.filter(share.is_varied(read) | has_cases)
-    names = [name for name in (*entry.labels, *entry.columns) if name not in share.without]
+    names = [name for name in entry.columns_of(kept) if name not in share.without]
     counts = [name for name in names if name.partition("_")[0] == "n" and name not in share.exact_counts]
     ends = [end for name in names for end in interval_of(name, rows.columns)]
-    return kept.select(*names, *ends, "age_kind").with_columns(rounded_down(pl.col(counts)), *share.rewritten)
+    return kept.select(*names, *ends, "^(age_kind|adjusted_for)$").with_columns(
+        rounded_down(pl.col(counts)), *share.rewritten
+    )
 
 
 def _groups(share: Sharing, read: ReadTable) -> list[pl.Expr]:

@@ -46,6 +46,8 @@ class Slide(Pyramid, ABC):
     """A pyramid of RGB images. `read` may be called from many threads at once."""
 
     icc_profile: bytes | None = None
+    scanner: str | None = None
+    """The make, model or serial number, as far as the header gives them."""
 
     def state_pixel_size(self, x: float, y: float) -> None:
         """Files write zero for unknown."""

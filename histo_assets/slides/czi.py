@@ -42,6 +42,8 @@ class CziSlide(RegionSlide):
                 for axis in "XY"
             )
             self.state_pixel_size(x, y)
+            microscope = metadata.find("Metadata/Information/Instrument/Microscopes/Microscope")
+            self.scanner = f"Zeiss {'' if microscope is None else microscope.get('Name', '')}".strip()
             self._closing = on_failure.pop_all()
 
     def _check_pixels(self) -> None:

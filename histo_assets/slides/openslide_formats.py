@@ -11,6 +11,10 @@ from histo_assets.slides.refusals import check_dimensions
 from histo_assets.slides.regions import CHUNK_PX, RegionSlide
 
 _CACHE_BYTES = 128 * 2**20
+_SCANNER = (
+    *("openslide.vendor", "tiff.Model", "hamamatsu.NDP.S/N", "leica.device-model", "ventana.UnitNumber"),
+    *("philips.DICOM_DEVICE_SERIAL_NUMBER", "mirax.NONHIERLAYER_0_SECTION.SCANNER_HARDWARE_ID"),
+)
 
 
 class OpenSlideSlide(RegionSlide):
@@ -34,6 +38,7 @@ class OpenSlideSlide(RegionSlide):
         ]
         if mpp := stated.get(openslide.PROPERTY_NAME_MPP_X):
             self.state_pixel_size(float(mpp), float(stated.get(openslide.PROPERTY_NAME_MPP_Y, mpp)))
+        self.scanner = " ".join(stated[name] for name in _SCANNER if stated.get(name)) or None
         # `color_profile` would parse it, and fail on a broken one that may never be needed.
         self.icc_profile = handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
 

@@ -12,7 +12,7 @@ from histo_assets.errors import SlideError, SlideStatus, is_temporary
 from histo_assets.slides.base import GLASS, Box, Level, Slide
 from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
 from histo_assets.slides.tiff_chunks import decode_chunk
-from histo_assets.slides.tiff_layout import check_directories, find_pyramid, stated_pixel_size
+from histo_assets.slides.tiff_layout import check_directories, find_pyramid, stated_pixel_size, stated_scanner
 
 _MAX_CHUNK_PX = 8192**2
 
@@ -34,7 +34,7 @@ class TiffSlide(Slide):
             base = self._pages[0][0]
             if size := stated_pixel_size(self._file, base):
                 self.state_pixel_size(*size)
-            self.icc_profile = base.iccprofile
+            self.icc_profile, self.scanner = base.iccprofile, stated_scanner(base)
             on_failure.pop_all()
 
     def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:

@@ -104,6 +104,14 @@ def stated_pixel_size(file: TiffFile, base: TiffPage) -> tuple[float, float] | N
     return x, y
 
 
+def stated_scanner(base: TiffPage) -> str | None:
+    if serial := re.search(r"\|\s*ScanScope ID\s*=\s*([^|\s]+)", base.description):
+        return f"Aperio {serial[1]}"
+    return (
+        " ".join(filter(None, (str(base.tags.valueof(tag, "")).strip() for tag in ("Make", "Model")))) or None
+    )
+
+
 def _ome_pixels(file: TiffFile, base: TiffPage) -> Element:
     images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
     size = (str(base.imagewidth), str(base.imagelength))

@@ -3,13 +3,18 @@
 import numpy as np
 import polars as pl
 
+from histo_assets.verdicts import holds
+
 
 def with_q(effects: pl.DataFrame) -> pl.DataFrame:
-    """Set `q` from `p` by Benjamini-Hochberg, over all rows: call it again on tables joined together."""
+    """Set `q` from `p` by Benjamini-Hochberg, over all rows: call it again on tables joined together.
+
+    Rows from a clock that does not hold are no part of the family, and get no `q`.
+    """
     from scipy.stats import false_discovery_control
 
     p = effects["p"].to_numpy()
-    is_tested, q = np.isfinite(p), np.full(len(p), np.nan)
+    is_tested, q = np.isfinite(p) & holds(effects).to_numpy(), np.full(len(p), np.nan)
     q[is_tested] = false_discovery_control(p[is_tested])
     return effects.with_columns(q=pl.Series(q, nan_to_null=True))
 

@@ -7,13 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from histo_assets.stats.regression import (
-    covariate_matrix,
-    donor_means,
-    orthonormal_basis,
-    residuals,
-    z_scores,
-)
+from histo_assets.stats.covariates import covariate_matrix
+from histo_assets.stats.linear_algebra import donor_means, orthonormal_basis, residuals, z_scores
 
 
 def ratio_schema(kind: str) -> dict[str, pl.DataType]:

@@ -1,117 +1,175 @@
-"""Linear associations with covariates: many outcomes on one predictor, or one outcome on many predictors."""
+"""The one regression of all analyses: many outcomes on one predictor, or one outcome on many predictors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from histo_assets.stats.covariates import COVARIATES, column_of, covariate_matrix, only_age, varying, without
+from histo_assets.stats.linear_algebra import averager, orthonormal_basis, residuals
 from histo_assets.stats.multiple_testing import with_q
 
-COVARIATES = ("age", "sex", "cohort", "ischemic_minutes")
 EFFECT_SCHEMA = pl.Schema(
-    dict.fromkeys(("effect", "low", "high", "se", "r", "p", "q"), pl.Float64) | {"n": pl.Int64}
+    dict.fromkeys(("effect", "low", "high", "se", "r", "p", "q"), pl.Float64)
+    | {"n": pl.Int64, "plain_effect": pl.Float64, "plain_p": pl.Float64, "adjusted_for": pl.String}
 )
 
 Variables = str | np.ndarray
 """A column's name, or an array with a row for each of the table's rows and a column for each variable."""
 
 _BLOCK_COLUMNS = 512
-_ROUNDING, _CANCELLATION = 1e-10, 1e-12
+_CANCELLATION = 1e-12
 
 
 def associate(
     rows: pl.DataFrame, outcomes: Variables, predictors: Variables, covariates: Sequence[str] = COVARIATES
 ) -> pl.DataFrame:
+    """`slopes`, with Benjamini-Hochberg `q` over its rows, and beside each the fit given age alone.
+
+    Where `gap_adj` has been freed of covariates already, the column `plain_gap` has it as it was.
+    """
+    used = varying(rows, without(covariates, *_names(outcomes, predictors)))
+    adjusted = plain = slopes(rows, outcomes, predictors, used)
+    if used != only_age(used):
+        as_they_were = rows.with_columns(gap_adj="plain_gap") if "plain_gap" in rows.columns else rows
+        plain = slopes(as_they_were, outcomes, predictors, only_age(used))
+    beside = {"plain_effect": plain["effect"], "plain_p": plain["p"]}
+    named = pl.lit(", ".join(map(column_of, used)))
+    return with_q(adjusted.with_columns(**beside, adjusted_for=named)).select(*EFFECT_SCHEMA)
+
+
+def slopes(
+    rows: pl.DataFrame, outcomes: Variables, predictors: Variables, covariates: Sequence[str] = COVARIATES
+) -> pl.DataFrame:
     """Fit `outcome ~ predictor + covariates` by least squares, once for each variable.
 
     The result has a row for each variable, in order: the slope `effect`, its 95% interval `low` to `high`,
-    `se`, the partial correlation `r`, two-sided `p`, Benjamini-Hochberg `q` over these rows, and `n` donors.
-    What cannot be estimated, such as a constant variable, is null and does not count towards `q`.
+    `se`, the partial correlation `r`, two-sided `p` with its degrees of `freedom`, and `n` donors. What
+    cannot be estimated, such as a constant variable, is null.
 
     `rows` needs `donor_id`. A donor's rows are averaged, so each donor counts once. A row that lacks the
     outcome or the predictor is left out of that fit alone. Covariates that `rows` lacks are skipped, and so
     is one named as the outcome or the predictor.
     """
-    named = [side for side in (outcomes, predictors) if isinstance(side, str)]
-    nuisance = covariate_matrix(rows, [name for name in covariates if name not in named])
+    covariates = without(covariates, *_names(outcomes, predictors))
+    nuisance, steps = covariate_matrix(rows, covariates), _steps_within_brackets(rows, covariates)
     y, x = _matrix(rows, outcomes), _matrix(rows, predictors)
+    # The gap is free of its trend with age, and still follows the part of age that a bracket hides.
+    trends = [_trend(rows, side) for side in (outcomes, predictors)]
     donors = rows["donor_id"].rank("dense").to_numpy()
     fits = np.full((5, np.broadcast(y, x).shape[1]), np.nan)
     for is_kept, columns in _missingness_patterns(y, x):
-        average = _averager(np.flatnonzero(is_kept), donors)
-        basis = orthonormal_basis(average(nuisance))
+        average = averager(np.flatnonzero(is_kept), donors)
+        n_slides = np.unique(donors[is_kept], return_counts=True)[1]
+        model = _Model.of(average(nuisance), None if steps is None else average(steps), n_slides)
+        removed = [model.basis.T @ average(trend) for trend in trends]
         for block in np.split(columns, range(_BLOCK_COLUMNS, len(columns), _BLOCK_COLUMNS)):
-            fits[:, block] = _fit(basis, average(_take(y, block)), average(_take(x, block)))
+            fits[:, block] = model.fit(average(_take(y, block)), average(_take(x, block)), *removed)
     return _tests(*fits)
 
 
-def freedom_of(effects: pl.DataFrame) -> np.ndarray:
-    """The degrees of freedom of each of `associate`'s fits, which follow from its t and its `r`."""
-    r, t = pl.col("r"), pl.col("effect") / pl.col("se")
-    return effects.select((t**2 * (1 - r**2) / r**2).round()).to_series().to_numpy()
-
-
 def in_unit(effects: pl.DataFrame, unit: str) -> pl.DataFrame:
-    """Name the unit in the columns: `effect_years`, `low_years`, `high_years` and `se_years`."""
-    return effects.rename({name: f"{name}_{unit}" for name in ("effect", "low", "high", "se")})
+    """Name the unit in the columns: `effect_years`, `low_years` and so on."""
+    return effects.rename(
+        {name: f"{name}_{unit}" for name in ("effect", "low", "high", "se", "plain_effect")}
+    )
 
 
-def covariate_matrix(rows: pl.DataFrame, covariates: Sequence[str]) -> np.ndarray:
-    """An intercept, scaled numbers and one-hot categories. Missing values get a column of their own."""
-    columns = [np.ones(len(rows))]
-    for values in (rows[name] for name in covariates if name in rows.columns):
-        if values.dtype == pl.String:
-            columns += [values.eq_missing(level).to_numpy() for level in values.drop_nulls().unique().sort()]
-        else:
-            numbers = values.cast(pl.Float64).to_numpy()
-            columns += [np.nan_to_num(z_scores(numbers)), np.isnan(numbers)]
-    return np.column_stack(columns)
+def free_of(rows: pl.DataFrame, column: str, covariates: Sequence[str]) -> np.ndarray:
+    """What the covariates do not explain of a column, row by row."""
+    return residuals(rows[column].to_numpy(), orthonormal_basis(covariate_matrix(rows, covariates)))
 
 
-def z_scores(values: np.ndarray) -> np.ndarray:
-    """Of each column. Missing values stay missing, and a constant column becomes zeros."""
-    present = np.isfinite(values)
-    count = present.sum(axis=0)
-    centred = values - np.where(present, values, 0).sum(axis=0) / np.maximum(count, 1)
-    spread = np.sqrt(np.where(present, centred**2, 0).sum(axis=0) / np.maximum(count - 1, 1))
-    size = np.abs(np.where(present, values, 0)).max(axis=0, initial=0)
-    return centred / np.where(spread > _ROUNDING * size, spread, np.inf)
+@dataclass(frozen=True)
+class _Model:
+    """The covariates of some donors."""
+
+    basis: np.ndarray
+    """Orthonormal."""
+    spread_basis: np.ndarray
+    """Of what the size of the errors may depend on: the covariates, and a donor's number of slides."""
+    hidden_age: np.ndarray
+    """Between two variables' coefficients on the basis, this gives what they share through hidden age."""
+
+    @classmethod
+    def of(cls, nuisance: np.ndarray, steps: np.ndarray | None, n_slides: np.ndarray) -> "_Model":
+        basis = spread_basis = orthonormal_basis(nuisance)
+        if len(n_slides) and np.ptp(n_slides):
+            spread_basis = orthonormal_basis(np.column_stack([basis, 1 / n_slides]))
+        on_basis = basis[:0] if steps is None else steps @ np.linalg.pinv(basis.T @ nuisance)
+        return cls(basis, spread_basis, on_basis.T @ on_basis * (1 - basis.shape[1] / max(len(basis), 1)))
+
+    def fit(self, y: np.ndarray, x: np.ndarray, y_trend: np.ndarray, x_trend: np.ndarray) -> np.ndarray:
+        """By Frisch-Waugh-Lovell, the slope between the two sides' residuals is that of the full model."""
+        basis, n = self.basis, len(self.basis)
+        freedom = n - basis.shape[1] - 1
+        y_fit, x_fit = basis.T @ y, basis.T @ x
+        y_rest, x_rest = y - basis @ y_fit, x - basis @ x_fit
+        yy, xx, xy = _dot(y_rest, y_rest), _dot(x_rest, x_rest), _dot(x_rest, y_rest)
+        can_fit = (freedom > 0) & (xx > _CANCELLATION * _dot(x, x)) & (yy > _CANCELLATION * _dot(y, y))
+        xx = np.where(can_fit, xx, np.nan)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unevenness, tails = self._odd_errors(
+                np.square(y_rest - x_rest * (xy / xx)), np.square(x_rest) / xx
+            )
+            variance = np.maximum(yy - xy**2 / xx, 0) / xx / max(freedom, 1) * unevenness
+            # The shape of ageing within a bracket is unknown, so half of this counts as uncertainty.
+            shared = _dot(x_fit + x_trend, self.hidden_age @ (y_fit + y_trend))
+            se = np.sqrt(variance + np.square(shared / xx / 2))
+            r = np.clip((xy - shared) / np.sqrt(xx * yy), -1, 1)
+            return np.stack(
+                np.broadcast_arrays((xy - shared) / xx, se, r, 1 / (1 / max(freedom, 1) + tails), n)
+            )
+
+    def _odd_errors(self, squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two departures from even, normal errors. `weights` are the donors' shares in the slope.
+
+        First, by how much the variance is greater in donors like those who weigh most, if it is. Then,
+        since a few cases do not average heavy tails away, 1 / the degrees of freedom of a t as heavy.
+        """
+        basis, n = self.spread_basis, len(squares)
+        kept = 1 - np.square(self.basis).sum(axis=1, keepdims=True)
+        # A donor whom the covariates fit exactly, such as the only one with some grade, says nothing.
+        even = squares.sum(axis=0) / kept.sum()
+        excess = squares - kept * even
+        unevenness = 1 + _dot(basis.T @ weights, basis.T @ excess) / even / kept.mean()
+        kurtosis = _dot(squares, squares) / np.square(kept).sum() / even**2 - 3 - np.sqrt(24 / max(n, 1))
+        of_slope = np.maximum(kurtosis, 0) * _dot(weights, weights)
+        return np.fmax(unevenness, 1), np.nan_to_num(of_slope / (6 + 4 * of_slope))
 
 
-def donor_means(values: np.ndarray, donors: np.ndarray) -> np.ndarray:
-    """A row for each donor, in the donors' sorted order."""
-    return _averager(np.arange(len(donors)), donors)(values)
+def _steps_within_brackets(rows: pl.DataFrame, covariates: Sequence[str]) -> np.ndarray | None:
+    """How the covariates' columns change with one SD of the age that a bracket's midpoint hides."""
+    if "age_kind" not in rows.columns or not only_age(covariates):
+        return None
+    is_bracket = rows["age_kind"].eq_missing("bracket_midpoint")
+    if len(midpoints := rows["age"].filter(is_bracket).drop_nulls().unique().sort().to_numpy()) < 2:
+        return None
+    width = float(np.diff(midpoints).min())
+    above, below = (covariate_matrix(rows, covariates, age_shift=side * width / 2) for side in (1, -1))
+    return (above - below) * is_bracket.to_numpy()[:, None] / np.sqrt(12)
 
 
-def orthonormal_basis(design: np.ndarray) -> np.ndarray:
-    """Spans the design's columns, of which any may be redundant."""
-    vectors, sizes, _ = np.linalg.svd(design, full_matrices=False)
-    return vectors[:, sizes > _ROUNDING * sizes.max(initial=0)]
+def _trend(rows: pl.DataFrame, side: Variables) -> np.ndarray:
+    has_trend = isinstance(side, str) and side == "gap_adj" and "expected_age" in rows.columns
+    return _matrix(rows, "expected_age") if has_trend else np.zeros((len(rows), 1))
 
 
-def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    return values - basis @ (basis.T @ values)
+def _names(*sides: Variables) -> list[str]:
+    return [side for side in sides if isinstance(side, str)]
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Column by column. A single column serves every other."""
+    if min(a.shape[1], b.shape[1]) == 1:
+        return a[:, 0] @ b if a.shape[1] == 1 else b[:, 0] @ a
+    return np.einsum("ij,ij->j", a, b)
 
 
 def _matrix(rows: pl.DataFrame, variables: Variables) -> np.ndarray:
     values = rows[variables].cast(pl.Float64).to_numpy() if isinstance(variables, str) else variables
     return values[:, None] if values.ndim == 1 else values
-
-
-def _averager(rows: np.ndarray, donors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Takes these rows of a matrix, and gives each donor's mean."""
-    _, firsts, index, counts = np.unique(
-        donors[rows], return_index=True, return_inverse=True, return_counts=True
-    )
-    repeats = np.setdiff1d(np.arange(len(rows)), firsts)
-
-    def average(values: np.ndarray) -> np.ndarray:
-        sums = values[rows[firsts]].astype(np.float64, copy=False)
-        for at in repeats:
-            sums[index[at]] += values[rows[at]]
-        return (sums.T / counts).T if len(repeats) else sums
-
-    return average
 
 
 def _take(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -135,36 +193,13 @@ def _missingness_patterns(y: np.ndarray, x: np.ndarray) -> Iterator[tuple[np.nda
         yield np.frombuffer(pattern, bool), np.array(columns)
 
 
-def _fit(basis: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """By Frisch-Waugh-Lovell, the slope between the two sides' residuals is that of the full model."""
-
-    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return (
-            a[:, 0] @ b
-            if a.shape[1] == 1
-            else b[:, 0] @ a
-            if b.shape[1] == 1
-            else np.einsum("ij,ij->j", a, b)
-        )
-
-    n, freedom = len(basis), len(basis) - basis.shape[1] - 1
-    # Sums of squares of the residuals, without forming them: the total, less what the covariates explain.
-    y_fit, x_fit, y_total, x_total = basis.T @ y, basis.T @ x, dot(y, y), dot(x, x)
-    yy, xx, xy = y_total - dot(y_fit, y_fit), x_total - dot(x_fit, x_fit), dot(x, y) - dot(x_fit, y_fit)
-    can_fit = (freedom > 0) & (xx > _CANCELLATION * x_total) & (yy > _CANCELLATION * y_total)
-    xx = np.where(can_fit, xx, np.nan)
-    se = np.sqrt(np.maximum(yy - xy**2 / xx, 0) / xx / max(freedom, 1))
-    return np.stack(np.broadcast_arrays(xy / xx, se, xy / np.sqrt(xx * yy), freedom, n))
-
-
 def _tests(*fits: np.ndarray) -> pl.DataFrame:
     from scipy.special import stdtr, stdtrit
 
     effect, se, r, freedom, n = fits
-    distinct, index = np.unique(freedom, return_inverse=True)
+    distinct, index = np.unique(freedom := np.round(freedom), return_inverse=True)
     margin = stdtrit(distinct, 0.975)[index] * se
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         p = 2 * stdtr(freedom, -np.abs(effect / se))
     columns = {"effect": effect, "low": effect - margin, "high": effect + margin, "se": se, "r": r, "p": p}
-    table = pl.DataFrame(columns, nan_to_null=True).with_columns(n=n.astype(np.int64))
-    return with_q(table).select(*EFFECT_SCHEMA)
+    return pl.DataFrame(columns | {"freedom": freedom}, nan_to_null=True).with_columns(n=n.astype(np.int64))

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from histo_assets.stats.design import BLOCK_CELLS, Design
-from histo_assets.stats.regression import residuals
+from histo_assets.stats.linear_algebra import residuals
 
 Scaling = Literal["stable", "standard"]
 

@@ -11,6 +11,7 @@ import tomlkit
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.donors import dbgap, gtex
 from histo_assets.donors.exclusions import Exclusions
+from histo_assets.donors.sample_handling import has_handling
 from histo_assets.donors.steps import read_study_metadata
 from histo_assets.encoders.catalogue import BUILT_IN
 from histo_assets.encoders.registry import find
@@ -21,6 +22,7 @@ from histo_assets.slides.index import study_slides
 from histo_assets.store.atomic import write_text
 from histo_assets.studies.registry import workspace_of
 from histo_assets.study import STUDY_FILE, Inputs, Study
+from histo_assets.tables.column_names import ColumnNames
 from histo_assets.tables.feature_sets import read_feature_files
 from histo_assets.tables.matching import match, respell
 
@@ -32,6 +34,7 @@ def create_study(
     features: Sequence[Path] = (),
     phenotypes: Sequence[Path] = (),
     encoder: str = DEFAULT_ENCODER,
+    columns: ColumnNames | None = None,
 ) -> list[str]:
     """Returns what was matched and what was not. Nothing is written unless every file can be read."""
     folder = folder.resolve()
@@ -42,7 +45,9 @@ def create_study(
     given = {
         name: Path(path).resolve() for name, path in (paths | _phenotype_files(phenotypes)).items() if path
     }
-    inputs = Inputs.checked(given | address | {"features": [path.resolve() for path in features]})
+    inputs = Inputs.checked(
+        given | address | {"features": [path.resolve() for path in features], "columns": columns or {}}
+    )
     loaded = read_study_metadata(inputs)
     table = loaded.rows
     _refuse_files_in_the_way(Study(folder=folder, inputs=inputs))
@@ -75,6 +80,8 @@ def create_study(
     document["inputs"].update({name: _as_setting(path, folder) for name, path in given.items()} | address)
     if named := [_as_setting(path, folder) for path in inputs.features]:
         document["inputs"]["features"] = named if len(named) > 1 else named[0]
+    if inputs.columns:
+        document["inputs"]["columns"] = {name: list(headers) for name, headers in inputs.columns.items()}
     document["embedding"]["encoders"][0] = encoder
     document["exclude"]["slides"].update(exclusions.slides)
     document["exclude"]["tissues"].update(exclusions.tissues)
@@ -144,6 +151,7 @@ def _phenotype_files(paths: Sequence[Path]) -> dict[str, Path | None]:
     found: dict[str, Path | None] = {}
     for path in paths:
         name = "dbgap_dictionary" if path.suffix.lower() == ".xml" else None
+        name = name or ("sample_attributes" if has_handling(path) else None)
         name = name or ("dbgap_phenotypes" if dbgap.is_dbgap(path) else "open_phenotypes")
         if found.setdefault(name, path) != path:
             raise HistoError(f"{found[name]} and {path} are both {name.replace('_', ' ')}. Give one.")

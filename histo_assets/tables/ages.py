@@ -1,5 +1,7 @@
 """Ages, as tables spell them, in years. They may be protected, so no message shows one."""
 
+import re
+
 import polars as pl
 
 from histo_assets.errors import HistoError
@@ -98,6 +100,9 @@ def read_ages(table: Table, column: int) -> dict[str, pl.Series]:
 def _stated_units(table: Table, column: int, text: pl.Series) -> pl.Series:
     """For each row, how many of its unit make a year. Null where no header, column or cell gives a unit."""
     in_header = _PER_YEAR_BY_HEADER.get(table.keys[column])
+    # A column that the user has named may have any header.
+    header_words = re.findall(r"[a-z]{3,}", table.headers[column].lower())
+    in_header = in_header or next((_PER_YEAR[word] for word in header_words if word in _PER_YEAR), None)
     below_header = _PER_YEAR.get(header_key(table.units.get(column, "")).removeprefix("in"))
     stated = [text.str.extract(_UNIT_IN_CELL, 2).replace_strict(_PER_YEAR, return_dtype=pl.Float64)]
     stated += [pl.repeat(unit, len(text), dtype=pl.Float64, eager=True) for unit in (in_header, below_header)]

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import polars as pl
 
-from histo_assets.errors import first_few
+from histo_assets.errors import HistoError, first_few
 from histo_assets.tables.ages import AGE_KEYS, KIND_KEYS, UNIT_KEYS, find_age, read_ages
+from histo_assets.tables.column_names import ColumnNames, named_columns, naming_advice
+from histo_assets.tables.handling import batch_columns, read_autolysis, read_batches
 from histo_assets.tables.own_columns import own_columns
 from histo_assets.tables.sexes import read_sexes
-from histo_assets.tables.spelling import slide_id_from, unify, unify_ids
-from histo_assets.tables.table import Table, read_table
+from histo_assets.tables.spelling import header_key, slide_id_from, unify, unify_ids
+from histo_assets.tables.table import RivalColumnsError, Table, read_table
 
 METADATA_SCHEMA: dict[str, pl.DataType] = {
     "slide_id": pl.String(),
@@ -28,6 +30,8 @@ METADATA_SCHEMA: dict[str, pl.DataType] = {
     "hardy_scale": pl.String(),
     "pathology_categories": pl.String(),
     "pathology_notes": pl.String(),
+    "autolysis": pl.Float64(),
+    "batch": pl.String(),
 }
 
 _SPELLINGS = {
@@ -42,9 +46,10 @@ _SPELLINGS = {
     "cohort": "cohort",
     "ischemic_minutes": "ischemicminutes | ischaemicminutes ischemictimeminutes ischemictimemin "
     "| trischd | smtsisch",
-    "hardy_scale": "hardyscale | dthhrdy",
+    "hardy_scale": "hardyscale | dthhrdy hardy",
     "pathology_categories": "pathologycategories",
     "pathology_notes": "pathologynotes",
+    "autolysis": "autolysis | autolysisscore autolysisgrade smatsscr",
 }
 RANKED_KEYS = {name: [rank.split() for rank in keys.split("|")] for name, keys in _SPELLINGS.items()}
 """The header keys that each column goes by, in ranks, best first. Two columns of one rank must agree."""
@@ -65,6 +70,8 @@ class Metadata:
     """`slide_id`, and the table's other columns."""
     notes: tuple[str, ...]
     """Rows that were skipped, and donor ids that were joined."""
+    batch_columns: tuple[str, ...] = ()
+    """Their headers. They are among the user's own columns too."""
 
     @property
     def kept(self) -> list[str]:
@@ -77,24 +84,33 @@ class Metadata:
         return self._notes_with("Columns of the metadata that are not used")
 
     def _notes_with(self, heading: str) -> list[str]:
-        names = self.user_columns.columns[1:]
+        names = [name for name in self.user_columns.columns[1:] if name not in self.batch_columns]
         return [*self.notes, f"{heading}: {first_few(names, 20)}"] if names else list(self.notes)
 
 
-def read_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> pl.DataFrame:
-    return load_metadata(path, required).rows
+def read_metadata(
+    path: Path, required: Sequence[str] = FOR_FITTING, names: ColumnNames | None = None
+) -> pl.DataFrame:
+    return load_metadata(path, required, names).rows
 
 
-def load_metadata(path: Path, required: Sequence[str] = FOR_FITTING) -> Metadata:
-    return metadata_in_table(read_table(path, KNOWN_KEYS), required)
+def load_metadata(
+    path: Path, required: Sequence[str] = FOR_FITTING, names: ColumnNames | None = None
+) -> Metadata:
+    named_keys = (header_key(header) for headers in (names or {}).values() for header in headers)
+    return metadata_in_table(read_table(path, KNOWN_KEYS.union(named_keys)), required, names)
 
 
-def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
-    at = _find_columns(table)
+def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames | None = None) -> Metadata:
+    named = named_columns(table, names or {})
+    try:
+        at = _find_columns(table, {name: columns[0] for name, columns in named.items() if name != "batch"})
+    except RivalColumnsError as error:
+        raise HistoError(f"{error} {naming_advice(error.name, error.header)}") from None
     if "slide_id" not in at and "path" in at:
         at["slide_id"] = at["path"]
     if absent := [name for name in dict.fromkeys(["slide_id", *required]) if name not in at]:
-        raise table.missing_columns(absent)
+        raise table.missing_columns(absent, naming_advice(absent[0]))
 
     found: dict[str, pl.Series] = {}
     for name, column in at.items():
@@ -113,8 +129,12 @@ def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
                 found[name] = read_sexes(table, column)
             case "mpp" | "ischemic_minutes":
                 found[name] = _finite_numbers(table, column, _UNITS[name])
+            case "autolysis":
+                found[name] = read_autolysis(table, column)
             case _:
                 found[name] = table.values(column)
+    if batches := batch_columns(table) + named.get("batch", []):
+        found["batch"] = read_batches(table, batches)
     if "mpp" in at:
         table.refuse(found["mpp"] <= 0, at["mpp"], "the pixel size must be above zero, or empty.")
 
@@ -123,16 +143,23 @@ def metadata_in_table(table: Table, required: Sequence[str]) -> Metadata:
         if name in at:
             _refuse_conflicts(table, metadata, name, at)
     used = {*at.values(), *(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
+    used |= {column for column in batches if table.keys[column] == "batch" and len(set(batches)) == 1}
     user_columns = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
-    return Metadata(metadata, user_columns, (*table.notes, *_respelt_donors(table, metadata, at)))
+    headers = tuple(dict.fromkeys(table.headers[column] for column in batches))
+    notes = [*table.notes, *_respelt_donors(table, metadata, at)]
+    notes += [f"Columns taken as batches: {first_few(list(headers))}"] * bool(headers)
+    return Metadata(metadata, user_columns, tuple(notes), headers)
 
 
-def _find_columns(table: Table) -> dict[str, int]:
+def _find_columns(table: Table, named: dict[str, int]) -> dict[str, int]:
     found = {
-        name: table.choose(name, ranks, partial(_meaning, table, name)) for name, ranks in RANKED_KEYS.items()
+        name: table.choose(name, ranks, partial(_meaning, table, name))
+        for name, ranks in RANKED_KEYS.items()
+        if name not in named
     }
-    at = {name: column for name, column in (found | {"age": find_age(table)}).items() if column is not None}
-    if "tissue" in at and (organ := table.find(["organ"])) not in (None, at["tissue"]):
+    found["age"] = None if "age" in named else find_age(table)
+    at = {name: at for name, at in found.items() if at is not None and at not in named.values()} | named
+    if "tissue" in at.keys() - named and (organ := table.find(["organ"])) not in (None, at["tissue"]):
         # Within an organ, `tissue` may name a part. It may not say tumour or normal, or span organs.
         pairs = pl.DataFrame(
             {"tissue": unify(table.values(at["tissue"])), "organ": unify(table.values(organ))}

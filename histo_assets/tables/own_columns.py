@@ -9,7 +9,8 @@ from histo_assets.tables.table import Table
 
 _TAKEN = (
     "slide_id donor_id tissue organ age age_kind sex hardy_scale cohort ischemic_minutes "
-    "pathology_categories pathology_notes exclusion_reason fold predicted_age gap gap_adj age_bio path mpp"
+    "pathology_categories pathology_notes exclusion_reason fold predicted_age gap gap_adj age_bio path mpp "
+    "autolysis batch expected_age verdict"
 )
 """The columns that these are shown beside."""
 _CODE = r"^0\d|^\d{16}"

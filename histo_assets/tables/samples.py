@@ -26,7 +26,12 @@ def read_samples(path: Path, tissues: Iterable[str] = ()) -> pl.DataFrame:
     `Skin_Sun_Exposed_Lower_leg` becomes `Skin - Sun Exposed (Lower leg)`. Without a donor column,
     the donor is the first two fields of a GTEx sample id. Rows without a tissue are left out.
     """
-    table = read_table(path, {*SAMPLE_KEYS, *_TISSUE_KEYS, *HEADER_KEYS["donor_id"]})
+    return samples_in_table(
+        read_table(path, {*SAMPLE_KEYS, *_TISSUE_KEYS, *HEADER_KEYS["donor_id"]}), tissues
+    )
+
+
+def samples_in_table(table: Table, tissues: Iterable[str]) -> pl.DataFrame:
     sample, tissue = table.find(SAMPLE_KEYS), table.find(_TISSUE_KEYS)
     if sample is None or tissue is None:
         raise table.missing_columns(["sample_id" if sample is None else "tissue"])

@@ -21,6 +21,11 @@ BINARY_STARTS = (_PARQUET_START, *_WORKBOOK_STARTS)
 """The first bytes of the tables that are not text."""
 
 
+class RivalColumnsError(HistoError):
+    name: str
+    header: str
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns go by position, since headers may be empty or repeated. No message echoes a value."""
@@ -67,16 +72,20 @@ class Table:
         return self.find([key for keys in ranks for key in keys])
 
     def two_candidates(self, name: str, first: int, second: int) -> HistoError:
-        return HistoError(
+        error = RivalColumnsError(
             f"{self.path} has two columns that could be the {name}, {self.headers[first]!r} and "
             f"{self.headers[second]!r}, and they differ. Name the right one {name}, and no other."
         )
+        error.name, error.header = name, self.headers[first]
+        return error
 
-    def missing_columns(self, names: Sequence[str]) -> HistoError:
+    def missing_columns(self, names: Sequence[str], advice: str = "") -> HistoError:
         # Without a header row these would be someone's values, so nothing with a digit is shown.
         shown = [header for header in self.headers if header and not re.search(r"\d", header)]
         seen = f" Its columns include: {first_few(shown, 12)}." if shown else ""
-        return HistoError(f"{self.path} has no column for {', '.join(names)}. Add or rename one.{seen}")
+        return HistoError(
+            f"{self.path} has no column for {', '.join(names)}. Add or rename one.{seen} {advice}".strip()
+        )
 
     def refuse(self, bad: pl.Series, column: int, problem: str) -> None:
         """Raise if any row is bad."""

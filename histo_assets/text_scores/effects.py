@@ -2,23 +2,29 @@
 
 import string
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from histo_assets.stats.multiple_testing import with_q
-from histo_assets.stats.regression import COVARIATES, EFFECT_SCHEMA, associate, in_unit, z_scores
+from histo_assets.analyses.gap_tables import verdict_of_gap
+from histo_assets.stats.covariates import COVARIATES
+from histo_assets.stats.linear_algebra import z_scores
+from histo_assets.stats.multiple_testing import with_q, with_q_within
+from histo_assets.stats.regression import EFFECT_SCHEMA, associate, in_unit
 from histo_assets.stats.ridge import fit_ridge
 
 _UNIT = "sd_per_decade"
 TERM_EFFECTS_SCHEMA = pl.Schema(
     {"term": pl.String, "predictor": pl.String}
     | in_unit(EFFECT_SCHEMA.to_frame(), _UNIT).schema
-    | {"joint_ridge_years_per_sd": pl.Float64}
+    | {"joint_ridge_years_per_sd": pl.Float64, "verdict": pl.String}
 )
 
 
-def term_effects(rows: pl.DataFrame, scores: np.ndarray, terms: list[str]) -> pl.DataFrame:
+def term_effects(
+    rows: pl.DataFrame, scores: np.ndarray, terms: list[str], covariates: Sequence[str] = COVARIATES
+) -> pl.DataFrame:
     """One regression for each term, of its z-score on age, `gap_adj` and covariates.
 
     Beside each effect is the term's weight in one ridge regression of the predictor on all the terms.
@@ -27,14 +33,15 @@ def term_effects(rows: pl.DataFrame, scores: np.ndarray, terms: list[str]) -> pl
     donors = rows["donor_id"].rank("dense").to_numpy()
     predictors = ("age", "gap_adj")
     joint = fit_ridge(standard, rows.select(predictors).to_numpy(), donors, scaling="standard")
-    in_decades = rows.with_columns(pl.col(predictors) / 10)
+    in_decades = rows.with_columns(pl.col("^(age|gap_adj|expected_age)$") / 10)
     tables = [
-        in_unit(associate(in_decades, standard, predictor, (*COVARIATES, "gap_adj")), _UNIT).with_columns(
+        in_unit(associate(in_decades, standard, predictor, (*covariates, "gap_adj")), _UNIT).with_columns(
             term=pl.Series(terms), predictor=pl.lit(predictor), joint_ridge_years_per_sd=weights
         )
         for predictor, weights in zip(predictors, joint.weights.T / joint.scale, strict=True)
     ]
-    return pl.concat(tables).select(*TERM_EFFECTS_SCHEMA)
+    effects = pl.concat(tables).with_columns(verdict_of_gap(rows, "predictor"))
+    return with_q_within("predictor", effects).select(*TERM_EFFECTS_SCHEMA)
 
 
 def term_agreement(first: np.ndarray, second: np.ndarray, terms: list[str]) -> pl.DataFrame:

@@ -94,6 +94,8 @@ def test_sensors_never_read_a_slide(tmp_path):
 def test_a_stale_result_is_flagged_in_dagster_and_by_histo_sql(tmp_path):
     feature_study(study := tmp_path / "study", n_donors=15)
     run_study(study)
+    # SQLite keeps the time of a check in whole seconds.
+    time.sleep(1)
     defs = build_definitions(study)
     with dg.DagsterInstance.from_config(str(study / ".dagster")) as instance:
 

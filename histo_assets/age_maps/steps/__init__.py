@@ -18,6 +18,7 @@ from histo_assets.errors import SlideError
 from histo_assets.slides.steps import HAS_SLIDES, open_partition
 from histo_assets.stats.ridge import LinearModel
 from histo_assets.study import Study
+from histo_assets.verdicts import NOT_FINDINGS
 
 if TYPE_CHECKING:
     from histo_assets.slides.thumbnail import Thumbnail
@@ -68,7 +69,9 @@ def _draw(task: Task) -> None:
             held_out[fold], slide_task.input(features, ".h5"), tiles, cohort.filter(slide_id=slide_id)
         )
         slides.append(MappedSlide(slide_id, age, predicted, slide_picture(slide_task), age_map))
-    draw_age_strip(clock.card.tissue, slides, task.output(".svg"))
+    verdict = clock.card.verdict
+    title = clock.card.tissue + f" ({verdict}: not a finding)" * (verdict in NOT_FINDINGS)
+    draw_age_strip(title, slides, task.output(".svg"))
     means, spreads = np.array([(slide.age_map.ages.mean(), slide.age_map.ages.std()) for slide in slides]).T
     task.write_table(chosen.with_columns(tile_age_mean=means, tile_age_sd_years=spreads).select(*_SCHEMA))
 

@@ -23,7 +23,11 @@ def _outliers(study: Study) -> list[Step]:
             "Donors with a tissue that looks far older than their age.",
             across_tissues.OUTLIERS_SCHEMA,
             lambda _, gaps: across_tissues.outlying_donors(
-                gaps, settings.outlier_sd, both_ways=settings.outliers_both_ways, umap=settings.umap
+                gaps,
+                settings.outlier_sd,
+                settings.adjust_for,
+                both_ways=settings.outliers_both_ways,
+                umap=settings.umap,
             ),
             plain(figures.draw_outliers),
             settings=("outlier_sd", "outliers_both_ways", "umap"),

@@ -8,17 +8,10 @@ import polars as pl
 from histo_assets.analyses.donor_factors.matrix import CORE_FACTORS, factors_of
 from histo_assets.analyses.gap_tables import each_tissue, effect_schema
 from histo_assets.analyses.pathology.effects import PATHOLOGY_SCHEMA, count_donors, flag_effects
+from histo_assets.stats.covariates import COVARIATES, covariate_matrix
+from histo_assets.stats.linear_algebra import donor_means, orthonormal_basis, residuals, z_scores
 from histo_assets.stats.multiple_testing import with_q
-from histo_assets.stats.regression import (
-    COVARIATES,
-    associate,
-    covariate_matrix,
-    donor_means,
-    in_unit,
-    orthonormal_basis,
-    residuals,
-    z_scores,
-)
+from histo_assets.stats.regression import associate, in_unit
 from histo_assets.stats.ridge import dual_ridge
 
 BOTH_SEXES = "both"
@@ -45,7 +38,6 @@ def factor_effects(
 
     `effect_years` takes each factor alone. `ridge_years` takes all together, and is shrunk towards zero.
     """
-    adjust_for = list(dict.fromkeys([*covariates, "hardy_scale"]))
     unwanted = [*CORE_FACTORS, *excluded]
     factors = factors.filter(pl.col("factor_group") != "death", ~pl.col("factor").is_in(unwanted))
 
@@ -56,7 +48,7 @@ def factor_effects(
             effects.with_columns(sex=pl.lit(sex))
             for sex, stratum in strata.items()
             if stratum["donor_id"].n_unique() >= min_donors
-            and (effects := _stratum(stratum, factors, adjust_for, permutations)) is not None
+            and (effects := _stratum(stratum, factors, covariates, permutations)) is not None
         ]
         return pl.concat(tables) if tables else None
 
@@ -66,7 +58,7 @@ def factor_effects(
 def with_q_by_sex(effects: pl.DataFrame) -> pl.DataFrame:
     """The sexes apart and together test the same donors, so each is a family of its own."""
     families = [
-        with_q(family).with_columns(ridge_q=with_q(family.select(p="ridge_p"))["q"])
+        with_q(family).with_columns(ridge_q=with_q(family.with_columns(p="ridge_p"))["q"])
         for family in effects.partition_by("sex")
     ]
     return pl.concat([effects.clear(), *families])

@@ -18,6 +18,8 @@ CORE_FACTORS = {
     "cohort": ("Cohort", "death"),
     "hardy_scale": ("Hardy scale", "death"),
     "ischemic_minutes": ("Ischemic time (minutes)", "death"),
+    "autolysis": ("Autolysis", "death"),
+    "batch": ("Batch", "handling"),
 }
 _BEHAVIOUR = (
     *("MHSMKSTS", "MHDRNKSTS", "MHCOCAINE5", "MHHEROIN", "MHIVDRG5", "MHPLLABS", "MHSDRGABS", "MHSUBABSA"),

@@ -50,7 +50,7 @@ def _factors(study: Study) -> list[Step]:
         "Years of age gap with each donor factor, in each tissue and sex.",
         factors.FACTOR_SCHEMA,
         test=test,
-        pool=lambda task, gaps: test(task, systemic_gaps(gaps)),
+        pool=lambda task, gaps: test(task, systemic_gaps(gaps, settings.adjust_for)),
         adjust=factors.with_q_by_sex,
         draw=plain(figures.draw_factors),
         deps=("donor_factors",),

@@ -9,9 +9,12 @@ import polars as pl
 
 from histo_assets.age_kinds import age_kind_of
 from histo_assets.analyses.expression.library_sizes import steady_library_sizes
-from histo_assets.analyses.gap_tables import effect_schema
+from histo_assets.analyses.gap_tables import ABOUT_GAPS, effect_schema, verdict_of_gap
 from histo_assets.analyses.settings import LibrarySize
-from histo_assets.stats.regression import COVARIATES, associate, donor_means, in_unit
+from histo_assets.stats.covariates import COVARIATES
+from histo_assets.stats.linear_algebra import donor_means
+from histo_assets.stats.multiple_testing import with_q_within
+from histo_assets.stats.regression import associate, in_unit
 from histo_assets.store.features import read_anndata, write_anndata
 from histo_assets.tables.counts import log_cpm
 
@@ -21,7 +24,7 @@ GENE_SCHEMA = effect_schema(
 GENE_COUNTS_SCHEMA = pl.Schema(
     dict.fromkeys(("tissue", "target"), pl.String)
     | dict.fromkeys(("n_genes", "n_up", "n_down", "n"), pl.Int64)
-    | {"age_kind": pl.String}
+    | ABOUT_GAPS
 )
 SELECTABLE_MEAN = 1.0
 _SELECTED_SLOPE, _SELECTED_Q = 0.005, 0.05
@@ -90,6 +93,7 @@ def gene_effects(
         )
         for target in ("age", "gap_adj")
     )
+    effects = with_q_within("target", effects.with_columns(verdict_of_gap(rows, "target")))
     return effects.with_columns(
         tissue=pl.lit(rows["tissue"][0]),
         direction=pl.when(is_selected).then(direction),
@@ -98,7 +102,7 @@ def gene_effects(
 
 
 def gene_counts(effects: pl.DataFrame) -> pl.DataFrame:
-    counts = effects.group_by("tissue", "target", "age_kind").agg(
+    counts = effects.group_by("tissue", "target", *ABOUT_GAPS).agg(
         pl.col("n").max(),
         n_genes=pl.len(),
         n_up=(pl.col("direction") == "up").sum(),

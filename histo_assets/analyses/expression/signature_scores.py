@@ -8,7 +8,7 @@ import polars as pl
 
 from histo_assets.analyses.expression.enrichment import sets_within
 from histo_assets.analyses.expression.genes import Expression
-from histo_assets.stats.regression import associate
+from histo_assets.stats.regression import slopes
 
 _BINS = 25
 _STEADY_ERRORS, _ROUNDS = 3, 10
@@ -48,13 +48,13 @@ class Signatures:
             controls = np.where(controls.any(axis=1, keepdims=True), controls, spare)
         return self._scores(values, controls)
 
-    def allowances(self, slopes: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def allowances(self, genes: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """From each gene's slope: how far off each set's steady controls may be, and a random set's variance.
 
         Genes that change too little to be seen stay among the controls. The margin for them is a third of a
         gene's standard error, or half the spread of the true slopes if that is less.
         """
-        effect, se = (slopes[name].fill_null(0).to_numpy() for name in ("effect", "se"))
+        effect, se = (genes[name].fill_null(0).to_numpy() for name in ("effect", "se"))
         between = np.maximum([effect[peers].var() - (se[peers] ** 2).mean() for peers in self.peers], 0)
         margin = np.minimum([np.median(se[peers]) / 3 for peers in self.peers], np.sqrt(between) / 2)
         return margin, between * (1 / self.members.sum(axis=1) + 1 / self.peers.sum(axis=1))
@@ -71,7 +71,7 @@ def steady_genes(rows: pl.DataFrame, values: np.ndarray, covariates: Sequence[st
     """Those whose slopes on age and on the gap are within 3 standard errors of the commonest slope."""
     is_steady = np.ones(values.shape[1], bool)
     for target in ("age", "gap_adj"):
-        effect, se = associate(rows, values, target, covariates)["effect", "se"].fill_null(0).to_numpy().T
+        effect, se = slopes(rows, values, target, covariates)["effect", "se"].fill_null(0).to_numpy().T
         is_near = np.ones(len(effect), bool)
         for _ in range(_ROUNDS):
             # One gene's own slope, so that this gene at least stays near.

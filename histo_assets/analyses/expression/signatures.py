@@ -7,18 +7,11 @@ import polars as pl
 
 from histo_assets.analyses.expression.genes import Expression
 from histo_assets.analyses.expression.signature_scores import Signatures, steady_genes
-from histo_assets.analyses.gap_tables import each_tissue, effect_schema
+from histo_assets.analyses.gap_tables import ABOUT_GAPS, each_tissue, effect_schema, verdict_of_gap
+from histo_assets.stats.covariates import COVARIATES, covariate_matrix, without
+from histo_assets.stats.linear_algebra import donor_means, orthonormal_basis, residuals
 from histo_assets.stats.multiple_testing import with_q, with_q_within
-from histo_assets.stats.regression import (
-    COVARIATES,
-    associate,
-    covariate_matrix,
-    donor_means,
-    freedom_of,
-    in_unit,
-    orthonormal_basis,
-    residuals,
-)
+from histo_assets.stats.regression import associate, in_unit, slopes
 
 SIGNATURE_SCHEMA = effect_schema(
     dict.fromkeys(("target", "library", "gene_set"), pl.String),
@@ -29,7 +22,8 @@ COMPARISON_SCHEMA = pl.Schema(
     {"tissue": pl.String}
     | dict.fromkeys(("slope_ratio", "low_ratio", "high_ratio", "null_ratio"), pl.Float64)
     | dict.fromkeys(("excess", "low_excess", "high_excess", "p", "q"), pl.Float64)
-    | {"n_signatures": pl.Int64, "n": pl.Int64, "age_kind": pl.String}
+    | {"n_signatures": pl.Int64, "n": pl.Int64}
+    | ABOUT_GAPS
 )
 _RESAMPLES = 1000
 
@@ -50,7 +44,7 @@ def signature_effects(
         signatures.names, schema={"library": pl.String, "gene_set": pl.String}, orient="row"
     )
     labels = labels.with_columns(n_genes=signatures.members.sum(axis=1))
-    but_age = [name for name in covariates if name != "age"]
+    but_age = without(covariates, "age")
 
     def test(rows: pl.DataFrame) -> pl.DataFrame | None:
         if not signatures.names:
@@ -59,12 +53,11 @@ def signature_effects(
         steady = signatures.steady_scores(values, steady_genes(rows, values, covariates))
         plain, tables = signatures.scanpy_scores(values), []
         for target, adjust_for in {"age": but_age, "age_bio": but_age, "gap_adj": covariates}.items():
-            change, relative, genes = (
-                associate(rows, y, target, adjust_for) for y in (steady, plain, values)
-            )
+            change, relative, genes = (slopes(rows, y, target, adjust_for) for y in (steady, plain, values))
+            change = associate(rows, steady, target, adjust_for).with_columns(change["freedom"])
             effects = _passing_both(change, relative, *signatures.allowances(genes))
             tables.append(in_unit(effects, "log").hstack(labels).with_columns(target=pl.lit(target)))
-        return pl.concat(tables)
+        return pl.concat(tables).with_columns(verdict_of_gap(rows, "target"))
 
     return with_q_within("target", each_tissue(expression.matched(gaps)[0], SIGNATURE_SCHEMA, test))
 
@@ -76,7 +69,7 @@ def _passing_both(
     from scipy.special import ndtr, stdtr
 
     effect, own_se, low, high = change["effect", "se", "low", "high"].to_numpy().T
-    changed = np.minimum(2 * stdtr(freedom_of(change), (margin - np.abs(effect)) / own_se), 1)
+    changed = np.minimum(2 * stdtr(change["freedom"].to_numpy(), (margin - np.abs(effect)) / own_se), 1)
     slope = relative["effect"].to_numpy()
     se = np.sqrt(relative["se"].to_numpy() ** 2 + chance_variance)
     competitive = np.minimum(2 * ndtr(-np.sign(effect) * slope / se), 1)
@@ -111,7 +104,7 @@ def biological_against_calendar(
         values = expression.values[rows["place"].to_numpy()]
         scores = signatures.steady_scores(values, steady_genes(rows, values, covariates))
         donors = rows["donor_id"].rank("dense").to_numpy()
-        nuisance = covariate_matrix(rows, [name for name in covariates if name != "age"])
+        nuisance = covariate_matrix(rows, without(covariates, "age"))
         sides = np.column_stack([rows["age"], rows["age_bio"], scores])
         sides = residuals(donor_means(sides, donors), orthonormal_basis(donor_means(nuisance, donors)))
         age, biological, n = sides[:, 0], sides[:, 1], len(sides)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from histo_assets.analyses.gap_tables import each_tissue, effect_schema
+from histo_assets.analyses.gap_tables import each_tissue, effect_schema, verdict_of_gap
+from histo_assets.stats.covariates import COVARIATES, without
 from histo_assets.stats.multiple_testing import with_q_within
-from histo_assets.stats.regression import COVARIATES, associate, in_unit
+from histo_assets.stats.regression import associate, in_unit
 
 ISCHEMIA_SCHEMA = effect_schema(
     {"measure": pl.String}, "years", dict.fromkeys(("age_percent", "ischemic_percent"), pl.Float64)
@@ -21,7 +22,7 @@ def ischemic_effects(
 
     Beside them, from the table `variance_explained`, the features' variance that each of the two explains.
     """
-    others = [name for name in covariates if name != _MINUTES]
+    others = without(covariates, _MINUTES)
 
     def test(rows: pl.DataFrame) -> pl.DataFrame | None:
         if rows["donor_id"].n_unique() < min_donors:
@@ -37,6 +38,7 @@ def ischemic_effects(
                 age_percent=percent.get("age"),
                 ischemic_percent=percent.get(_MINUTES),
             )
+            .with_columns(verdict_of_gap(rows, "measure"))
             .drop_nulls("p")
         )
 

@@ -23,6 +23,7 @@ from histo_assets.engine.presentation import Sharing, Shown
 from histo_assets.engine.step import Step, Task
 from histo_assets.engine.workspace import Workspace
 from histo_assets.study import Study
+from histo_assets.verdicts import holds
 
 
 def has_methylation(study: Study) -> bool:
@@ -68,7 +69,8 @@ def methylation_steps(study: Study) -> list[Step]:
         methylation.AGREEMENT_SCHEMA,
         test=lambda task, gaps: methylation.methylation_agreement(_paired(task, gaps), covariates),
         pool=lambda task, gaps: methylation.methylation_agreement(
-            _paired(task, gaps).with_columns(tissue=pl.lit(methylation.POOLED)), covariates
+            _paired(task, gaps.filter(holds(gaps))).with_columns(tissue=pl.lit(methylation.POOLED)),
+            covariates,
         ),
         draw=plain(figures.draw_methylation_agreement),
         tables=("tissue_methylation",),

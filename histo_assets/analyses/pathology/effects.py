@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from histo_assets.analyses.gap_tables import each_tissue, effect_schema
+from histo_assets.stats.covariates import COVARIATES
 from histo_assets.stats.ratios import ratio_schema, ratios_per_sd
-from histo_assets.stats.regression import COVARIATES, associate, in_unit
+from histo_assets.stats.regression import associate, in_unit, slopes
 
 PATHOLOGY_SCHEMA = effect_schema(
     {"category": pl.String, "n_cases": pl.Int64}, "years", {"age_r": pl.Float64, **ratio_schema("odds")}
@@ -46,7 +47,7 @@ def flag_effects(
             *ratios_per_sd(rows, flags, "odds", covariates),
             category=pl.Series(names, dtype=pl.String).filter(pl.Series(enough)),
             n_cases=(flags == 1).sum(axis=0),
-            age_r=associate(rows, "age", flags, ())["r"],
+            age_r=slopes(rows, "age", flags, ())["r"],
         )
         .drop_nulls("p")
     )

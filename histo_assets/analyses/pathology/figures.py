@@ -14,10 +14,11 @@ from histo_assets.figures.effects import (
     quintile_edges,
     short,
 )
+from histo_assets.verdicts import MARK, findings_first, holds
 
 
 def draw_pathology(path: Path, effects: pl.DataFrame, gaps: pl.DataFrame, pathology: pl.DataFrame) -> None:
-    ranked = effects.sort("p")
+    ranked = findings_first(effects.sort("p"))
     shown = ranked.head(30).sort("effect_years", descending=True)
     height = forest_height(len(shown))
     with effects_figure(path, effects, 7.5, height + 2) as drawing:
@@ -39,7 +40,8 @@ def draw_pathology(path: Path, effects: pl.DataFrame, gaps: pl.DataFrame, pathol
                 rows.join(cases, on="slide_id", how=how)["gap_adj"].to_numpy() for how in ("anti", "semi")
             ]
             axes.boxplot(groups, tick_labels=["absent", "present"], widths=0.6, flierprops={"markersize": 2})
-            axes.set_title(f"{short(tissue, 26)}\n{short(category, 26)}", fontsize=8)
+            mark = "" if holds(rows).all() else f" {MARK}"
+            axes.set_title(f"{short(tissue, 26)}{mark}\n{short(category, 26)}", fontsize=8)
         panels[0].set_ylabel("Age gap (years)")
 
 

@@ -78,11 +78,11 @@ def _burden(study: Study) -> list[Step]:
         "Years of age gap for each pathology finding in the donor's body, and for each of their diseases.",
         pathology.BURDEN_SCHEMA,
         test=test,
-        pool=lambda task, gaps: test(task, systemic_gaps(gaps)),
+        pool=lambda task, gaps: test(task, systemic_gaps(gaps, study.analysis.adjust_for)),
         draw=lambda task, path, effects: figures.draw_burden(
             path,
             effects,
-            systemic_gaps(task.read_table(GAPS)).join(
+            systemic_gaps(task.read_table(GAPS), study.analysis.adjust_for).join(
                 read_burden(task), on="donor_id", maintain_order="left"
             ),
         ),

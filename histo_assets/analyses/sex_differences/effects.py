@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from histo_assets.analyses.gap_tables import each_tissue, effect_schema
-from histo_assets.stats.regression import COVARIATES, associate, in_unit
+from histo_assets.stats.covariates import COVARIATES, without
+from histo_assets.stats.regression import associate, in_unit
 
 SEX_SCHEMA = effect_schema({}, "years", {"n_women": pl.Int64})
 
@@ -14,7 +15,7 @@ def sex_differences(
     gaps: pl.DataFrame, min_donors: int, covariates: Sequence[str] = COVARIATES
 ) -> pl.DataFrame:
     """Years of `gap_adj`, men minus women, in tissues with `min_donors` of each."""
-    others = [name for name in covariates if name != "sex"]
+    others = without(covariates, "sex")
 
     def test(rows: pl.DataFrame) -> pl.DataFrame | None:
         men, women = (rows.filter(sex=sex)["donor_id"].n_unique() for sex in ("male", "female"))

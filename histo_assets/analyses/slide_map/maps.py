@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from histo_assets.analyses.donor_factors.matrix import core_factors, factors_of
+from histo_assets.stats.linear_algebra import z_scores
 from histo_assets.stats.multiple_testing import with_q
-from histo_assets.stats.regression import associate, z_scores
+from histo_assets.stats.regression import associate
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -19,6 +19,7 @@ from histo_assets.errors import first_few
 from histo_assets.figures.cells import in_words
 from histo_assets.figures.effects import SIGNIFICANT_Q, draw_nothing
 from histo_assets.figures.small_cells import MIN_DONORS
+from histo_assets.stats.covariates import varying
 from histo_assets.stats.multiple_testing import with_q
 from histo_assets.store.digests import digest
 from histo_assets.store.exports import write_csv
@@ -27,7 +28,7 @@ from histo_assets.study import Study
 GROUP, SECTION, JOBS = "analyses", "Analyses", ("run_analyses",)
 GAPS = "analysed_gaps"
 _FIGURES_VERSION = 2
-_PHENOTYPES = ("organ", "sex", "hardy_scale", "cohort", "ischemic_minutes")
+_PHENOTYPES = ("organ", "sex", "hardy_scale", "cohort", "ischemic_minutes", "autolysis")
 
 PartRead = Callable[[Workspace, str], object]
 
@@ -181,16 +182,18 @@ def _choose_tissues(task: Task) -> None:
 def _methods(workspace: Workspace) -> list[str]:
     if (gaps := workspace.read_table(GAPS)).is_empty():
         return []
-    used = [name for name in workspace.study.analysis.covariates if gaps[name].drop_nulls().n_unique() > 1]
+    settings = workspace.study.analysis
+    age = "age (as a natural cubic spline)" if settings.age_trend == "flexible" else "age"
     return [
         "Adjusted gaps were related to other measures by least squares, with each donor counted once, "
-        f"given {in_words(['age', *used])}.",
-        "Their p values are two-sided, and q values are Benjamini-Hochberg.",
+        f"given {in_words([age, *varying(gaps, settings.covariates)])}.",
+        "Standard errors allow for errors whose size depends on the covariates, and for heavy tails.",
+        "Their p values are two-sided, and q values are Benjamini-Hochberg over the clocks that hold.",
     ]
 
 
 def _chosen(study: Study, names: tuple[str, ...]) -> dict:
-    return study.analysis.model_dump(mode="json", include={"covariates", *names})
+    return study.analysis.model_dump(mode="json", include={"covariates", "age_trend", *names})
 
 
 def _whole(workspace: Workspace, name: str) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from histo_assets.donors.sample_handling import has_handling
 from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import HistoError
 from histo_assets.store.atomic import write_text
@@ -28,7 +29,10 @@ def has_pathology(study: Study) -> bool:
 
 
 def has_ischemic_time(study: Study) -> bool:
-    return bool(study.inputs.dbgap_phenotypes) or _survey(study).has_ischemic_time
+    return (
+        bool(study.inputs.dbgap_phenotypes or has_handling(study.inputs.sample_attributes))
+        or _survey(study).has_ischemic_time
+    )
 
 
 def count_large_tissues(study: Study) -> int:
@@ -45,11 +49,11 @@ def _survey(study: Study) -> _Survey:
     """Kept on disk, since every command and run declares the steps and GTEx's table is slow to read."""
     path, memo = study.inputs.metadata, study.folder / _SURVEY_FILE
     try:
-        version = [str(path), path.stat().st_mtime_ns, path.stat().st_size, *_Survey._fields]
+        version = [str(path), path.stat().st_mtime_ns, path.stat().st_size, repr(study.inputs.columns)]
         with suppress(FileNotFoundError, ValueError):
             if (kept := json.loads(memo.read_bytes()))[0] == version:
                 return _Survey(*kept[1])
-        metadata = read_metadata(path, ["donor_id", "tissue"])
+        metadata = read_metadata(path, ["donor_id", "tissue"], study.inputs.columns)
     except (HistoError, OSError):
         # The graph must still load: raw_slides reports the fault.
         return _Survey(has_pathology=False, has_ischemic_time=False, tissue_sizes=[])

@@ -5,32 +5,35 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from histo_assets.analyses.gap_tables import each_tissue
+from histo_assets.analyses.gap_tables import ABOUT_GAPS, each_tissue
 from histo_assets.analyses.telomeres.effects import with_telomeres
+from histo_assets.clocks.batches import shuffled_ages
 from histo_assets.clocks.covariates import covariate_columns, find_levels
 from histo_assets.clocks.fitting import Learner
 from histo_assets.clocks.settings import ClockSettings
+from histo_assets.stats.covariates import COVARIATES, batch_numbers
+from histo_assets.stats.folds import group_numbers
 from histo_assets.stats.multiple_testing import with_q
-from histo_assets.stats.regression import COVARIATES, associate
+from histo_assets.stats.regression import associate, slopes
 
 TELOMERE_CONTROL_SCHEMA = pl.Schema(
     {"tissue": pl.String}
     | dict.fromkeys(
         ("r", "shuffled_r", "low_shuffled_r", "high_shuffled_r", "p", "q", "age_bio_r"), pl.Float64
     )
-    | {"n_shuffles": pl.Int64, "n": pl.Int64, "age_kind": pl.String}
+    | {"n_shuffles": pl.Int64, "n": pl.Int64}
+    | ABOUT_GAPS
 )
 
 
 def shuffled_predictions(gaps: pl.DataFrame, features: np.ndarray, settings: ClockSettings) -> np.ndarray:
     """Slides x shuffles, out of fold, from ridge clocks fitted on ages shuffled between donors."""
-    _, firsts, donors = np.unique(gaps["donor_id"].to_numpy(), return_index=True, return_inverse=True)
-    ages = np.tile(gaps["age"].to_numpy()[firsts, None], settings.permutations)
-    shuffled = np.random.default_rng(settings.seed).permuted(ages, axis=0)
+    donors, age = group_numbers(gaps), gaps["age"].to_numpy()
+    shuffled = shuffled_ages(age, donors, batch_numbers(gaps), settings.permutations, settings.seed)
     covariates = covariate_columns(gaps, find_levels(gaps, settings.covariates))
     learner = Learner(settings.model_copy(update={"regressor": "ridge"}), len(gaps), covariates.shape[1])
     design = np.hstack([features.astype(np.float64), covariates])
-    return learner.out_of_fold(design, shuffled[donors], donors, gaps["fold"].to_numpy())
+    return learner.out_of_fold(design, shuffled, donors, gaps["fold"].to_numpy())
 
 
 def telomere_controls(
@@ -52,7 +55,7 @@ def telomere_controls(
             return None
         # With the true age in the model, a prediction and its gap have the same partial correlation.
         predictions = shuffled_predictions(gaps, features, settings)[rows["slide"].to_numpy()]
-        null = associate(rows, "telomere_z", predictions, covariates)["r"].drop_nulls().to_numpy()
+        null = slopes(rows, "telomere_z", predictions, covariates)["r"].drop_nulls().to_numpy()
         true = associate(rows, "telomere_z", "gap_adj", covariates).drop_nulls("r")
         if not len(null):
             return None
@@ -64,7 +67,7 @@ def telomere_controls(
                 shuffled_r=middle,
                 low_shuffled_r=low,
                 high_shuffled_r=high,
-                age_bio_r=associate(rows, "telomere_z", "age_bio", ())["r"].item(),
+                age_bio_r=slopes(rows, "telomere_z", "age_bio", ())["r"].item(),
                 n_shuffles=len(null),
             )
         )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from histo_assets.analyses.gap_tables import each_tissue, effect_schema
-from histo_assets.stats.regression import COVARIATES, associate, in_unit
+from histo_assets.stats.covariates import COVARIATES
+from histo_assets.stats.regression import associate, in_unit, slopes
 
 TELOMERE_SCHEMA = effect_schema(
     {}, "sd", {"age_effect_sd": pl.Float64, "age_r": pl.Float64, "age_p": pl.Float64}
@@ -26,7 +27,7 @@ def telomere_effects(
     def test(rows: pl.DataFrame) -> pl.DataFrame | None:
         if rows["donor_id"].n_unique() < min_donors:
             return None
-        of_age = associate(rows, "telomere_z", "age", covariates)
+        of_age = slopes(rows, "telomere_z", "age", covariates)
         return in_unit(associate(rows, "telomere_z", "gap_adj", covariates), "sd").with_columns(
             age_effect_sd=of_age["effect"], age_r=of_age["r"], age_p=of_age["p"]
         )

@@ -32,7 +32,7 @@ def _telomeres(study: Study) -> list[Step]:
 
     def draw(task: Task, path: Path, effects: pl.DataFrame) -> None:
         lengths, gaps = task.read_table("tissue_telomeres"), task.read_table(GAPS)
-        both = pl.concat([gaps, systemic_gaps(gaps)], how="diagonal")
+        both = pl.concat([gaps, systemic_gaps(gaps, study.analysis.adjust_for)], how="diagonal")
         measured = telomeres.with_telomeres(gaps, lengths)
         figures.draw_telomeres(
             path, effects, measured if len(measured) else telomeres.with_telomeres(both, lengths)
@@ -43,7 +43,7 @@ def _telomeres(study: Study) -> list[Step]:
         "Change in telomere length, in standard deviations, for a year of age gap.",
         telomeres.TELOMERE_SCHEMA,
         test=test,
-        pool=lambda task, gaps: test(task, systemic_gaps(gaps)),
+        pool=lambda task, gaps: test(task, systemic_gaps(gaps, study.analysis.adjust_for)),
         draw=draw,
         tables=("tissue_telomeres",),
         settings=("min_slides",),

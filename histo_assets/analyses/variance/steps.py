@@ -21,7 +21,7 @@ def _steps(study: Study) -> list[Step]:
         test=_variance,
         draw=plain(figures.draw_variance),
         deps=(clock_features(study), *(["donor_factors"] if study.inputs.dbgap_phenotypes else [])),
-        version=2,
+        version=3,
         shown=(
             Shown(
                 "What explains the features",
@@ -42,7 +42,7 @@ def _steps(study: Study) -> list[Step]:
 def _variance(task: Task, gaps: pl.DataFrame) -> pl.DataFrame:
     features = read_slide_features(task).take(gaps["slide_id"].to_list())
     factors = task.read_table("donor_factors") if "donor_factors" in task.step.deps else None
-    return variance_explained(gaps, features.values, factors)
+    return variance_explained(gaps, features.values, factors, task.workspace.study.analysis.age_trend)
 
 
 FEATURES = [

@@ -5,6 +5,7 @@ from functools import partial
 
 import polars as pl
 
+from histo_assets.analyses.gap_tables import COVARIATE_SCHEMA
 from histo_assets.analyses.pathology.effects import (
     BURDEN_SCHEMA,
     PATHOLOGY_SCHEMA,
@@ -33,7 +34,7 @@ def association_steps(study: Study) -> list[Step]:
             GROUP,
             f"Out-of-fold blood gaps against {words}.",
             build=partial(_associate, analyse, sources),
-            deps=("blood_targets", "donors", *sources),
+            deps=("blood_targets", *sources),
             optional_deps=("blood_gaps",),
             # An analysis is given its settings as the keywords of a `partial`.
             settings=lambda *_: getattr(analyse, "keywords", None),
@@ -49,7 +50,7 @@ def association_steps(study: Study) -> list[Step]:
         step(
             "blood_agreement",
             "the tissue's gap, given how the donor died",
-            agreement,
+            partial(agreement, covariates=settings.adjust_for),
             AGREEMENT_SCHEMA,
             shown=(
                 Shown(
@@ -128,7 +129,10 @@ def association_steps(study: Study) -> list[Step]:
 
 def _associate(analyse: Analysis, sources: tuple[str, ...], task: Task) -> None:
     gaps = task.workspace.read_table("blood_gaps").rename({"blood_gap": "gap_adj"})
-    donors = task.read_table("donors").drop("age", "age_kind")
-    effects = analyse(gaps.join(donors, on="donor_id", maintain_order="left"), *map(task.read_table, sources))
+    known = task.read_table("blood_targets").select(
+        "tissue", "donor_id", *COVARIATE_SCHEMA, plain_tissue_gap="plain_gap"
+    )
+    gaps = gaps.join(known, on=["tissue", "donor_id"], maintain_order="left")
+    effects = analyse(gaps, *map(task.read_table, sources))
     marks = gaps.select("tissue", "beats_null").unique()
     task.write_table(effects.join(marks, on="tissue", maintain_order="left"))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from histo_assets.analyses.gap_tables import COVARIATE_SCHEMA
 from histo_assets.blood import fitting
 from histo_assets.blood.cohorts import null_notes
 from histo_assets.blood.expression import Expression, donor_expression, read_expression, write_expression
@@ -13,6 +14,7 @@ from histo_assets.blood.figures import draw_performance, draw_top_genes
 from histo_assets.blood.model import SUFFIX, load_model, write_model
 from histo_assets.blood.settings import BloodSettings
 from histo_assets.blood.targets import TARGETS_SCHEMA, blood_targets
+from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
 from histo_assets.engine.presentation import Sharing, Shown
 from histo_assets.engine.step import Scope, Step, Task
 from histo_assets.engine.workspace import Workspace
@@ -23,6 +25,7 @@ from histo_assets.store.names import tissue_slugs
 from histo_assets.study import Study
 from histo_assets.tables.counts import read_counts
 from histo_assets.tables.samples import WHOLE_BLOOD, read_samples
+from histo_assets.verdicts import holds
 
 GROUP = "blood"
 
@@ -58,10 +61,10 @@ def model_steps(study: Study) -> list[Step]:
         Step(
             "blood_targets",
             GROUP,
-            "For donors with blood, each tissue's `gap_adj` and their mean over tissues, `systemic`.",
+            "For donors with blood, each tissue's gap free of covariates, and their mean, `systemic`.",
             build=_targets,
-            deps=("blood_expression", "age_gaps"),
-            settings=lambda *_: [blood.min_donors, blood.min_tissues],
+            deps=("blood_expression", "slide_ages"),
+            settings=lambda *_: [blood.min_donors, blood.min_tissues, study.analysis.adjust_for],
             table="blood_targets",
             schema=TARGETS_SCHEMA,
         ),
@@ -70,6 +73,7 @@ def model_steps(study: Study) -> list[Step]:
             description="A ridge model of the gap from blood, with its accuracy on held-out donors "
             "against a shuffled null and a guess of zero.",
             build=_fit,
+            settings=lambda *_: [blood.fitting.model_dump(), study.analysis.adjust_for],
             table="blood_metrics",
             schema=fitting.METRICS_SCHEMA,
             reading="Use it only if `beats_null` is true. `zero_mae_years` is the error of guessing no gap.",
@@ -77,12 +81,21 @@ def model_steps(study: Study) -> list[Step]:
             shown=(
                 Shown(
                     "Tissue gaps from blood",
-                    "A blood model is of use only if it beats both shuffled gaps and a guess of zero on "
-                    "held-out donors.",
+                    "A blood model is of use only if it beats shuffled gaps, a guess of zero and the "
+                    "covariates alone, on held-out donors.",
                     figures_of="blood_results",
                     figure_files="performance.svg",
                     labels=("tissue",),
-                    columns=("r2", "mae_years", "zero_mae_years", "permutation_p", "beats_null", "n_donors"),
+                    columns=(
+                        "r2",
+                        "mae_years",
+                        "zero_mae_years",
+                        "covariate_r2",
+                        "with_blood_r2",
+                        "permutation_p",
+                        "beats_null",
+                        "n_donors",
+                    ),
                     order=("-r2",),
                     axis="R² of the tissue's gap from blood",
                     share=Sharing(("n_donors",)),
@@ -152,7 +165,8 @@ def model_steps(study: Study) -> list[Step]:
 
 def _methods(blood: BloodSettings) -> str:
     return (
-        f"Adjusted gaps were predicted by ridge regression from whole-blood ln(1 + CPM) of genes with a "
+        "Adjusted gaps, free of the analyses' covariates, were predicted by ridge regression from "
+        "whole-blood ln(1 + CPM) of genes with a "
         f"mean above {blood.min_expression:g}{', less their trends with age' if blood.remove_age else ''}, "
         f"in {blood.folds} donor folds and against {blood.permutations:,} shuffles."
     )
@@ -175,15 +189,19 @@ def _read_expression(task: Task) -> Expression:
 
 def _targets(task: Task) -> None:
     settings, donors = task.workspace.study.blood, _read_expression(task).donors
-    targets, skipped = blood_targets(task.workspace.read_table("age_gaps"), donors, settings)
+    gaps = task.read_table("slide_ages").select(*AGE_GAPS_SCHEMA | COVARIATE_SCHEMA)
+    targets, skipped = blood_targets(gaps, donors, settings, task.workspace.study.analysis.adjust_for)
     task.write_table(targets)
     slugs = tissue_slugs(targets["tissue"].unique().sort())
     task.parts = {slug: digest(targets.filter(tissue=name).rows()) for name, slug in slugs.items()}
     task.details["targets"] = {slug: name for name, slug in slugs.items()}
+    if doubted := gaps.filter(~holds(gaps))["tissue"].unique().sort().to_list():
+        task.details["notes"] = [f"No blood model, as their clocks do not hold: {first_few(doubted)}"]
     if skipped and donors:
         task.details["notes"] = [
+            *task.details.get("notes", []),
             f"No blood model, as fewer than {settings.min_donors} donors have blood and a gap "
-            f"(for systemic, in {settings.min_tissues} tissues): {first_few(skipped)}"
+            f"(for systemic, in {settings.min_tissues} tissues): {first_few(skipped)}",
         ]
 
 
@@ -194,7 +212,8 @@ def _training_data(task: Task) -> tuple[Expression, pl.DataFrame]:
 
 
 def _fit(task: Task) -> None:
-    fit = fitting.fit_blood(*_training_data(task), task.workspace.study.blood.fitting)
+    study = task.workspace.study
+    fit = fitting.fit_blood(*_training_data(task), study.blood.fitting, study.analysis.adjust_for)
     write_model(fit.model, task.output(SUFFIX))
     fit.gaps.write_parquet(task.output(".gaps.parquet"))
     task.write_table(fit.metrics)

@@ -10,7 +10,7 @@ from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.clock import clock_files, write_clock
 from histo_assets.clocks.figures import draw_predictions
 from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
-from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA, age_gaps
+from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
 from histo_assets.clocks.steps.features import (
     TISSUE,
     clock_features,
@@ -23,14 +23,26 @@ from histo_assets.clocks.steps.methods import clock_methods
 from histo_assets.clocks.steps.report import accuracy_part
 from histo_assets.clocks.tissues import split_by_tissue
 from histo_assets.engine.feature import Feature
+from histo_assets.engine.sql_models import Check
 from histo_assets.engine.step import Step, Task
 from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import HistoError, first_few
 from histo_assets.figures.document import Figure
 from histo_assets.store.exports import write_csv
 from histo_assets.study import Study
+from histo_assets.verdicts import NOT_FINDINGS
 
-_ACCURACY = ("tissue", "n_slides", "mae_years", "baseline_mae_years", "r2", "permutation_p", "age_kind")
+_ACCURACY = (
+    "tissue",
+    "verdict",
+    "n_slides",
+    "mae_years",
+    "baseline_mae_years",
+    "r2",
+    "permutation_p",
+    "age_kind",
+)
+_HOLDS = Check("verdict", "No clock is `no_signal` or `confounded`.", is_blocking=False)
 
 
 def clock_steps(study: Study) -> list[Step]:
@@ -43,9 +55,12 @@ def clock_steps(study: Study) -> list[Step]:
             scope=TISSUE,
             deps=(clock_features(study),),
             settings=_clock_settings,
+            version=2,
+            checks=(_HOLDS,),
             table="clock_metrics",
             schema=METRICS_SCHEMA,
-            reading="Compare `mae_years` with `baseline_mae_years`, the error of guessing the mean age. "
+            reading="`verdict` says whether to use it. "
+            "Compare `mae_years` with `baseline_mae_years`, the error of guessing the mean age. "
             "`permutation_p` is the share of shuffled-age fits that do as well. `drift_years` is "
             "how far small errors in the features move a prediction.",
             draw=_draw,
@@ -59,6 +74,7 @@ def clock_steps(study: Study) -> list[Step]:
             build=_gaps,
             scope=TISSUE,
             deps=("clock",),
+            version=2,
             table="age_gaps",
             schema=AGE_GAPS_SCHEMA,
             draw=_draw,
@@ -100,11 +116,12 @@ def tissue_rows(task: Task) -> pl.DataFrame:
 
 def _fit(task: Task) -> None:
     write_fit(task, fit_tissue(read_slide_features(task), tissue_rows(task), task.workspace.study.clock))
+    task.details["checks"] = {_HOLDS.name: int(task.details["verdict"] in NOT_FINDINGS)}
 
 
 def write_fit(task: Task, fit: TissueFit) -> None:
     write_clock(fit.clock, task.output(".clock"))
-    fit.predictions.write_parquet(task.output(".predictions.parquet"))
+    fit.gaps.write_parquet(task.output(".predictions.parquet"))
     fit.metrics.write_parquet(task.output(".parquet"))
     task.details |= fit.clock.card.metrics
 
@@ -122,7 +139,7 @@ def _drawn(*files: bytes) -> bytes:
 
 
 def _gaps(task: Task) -> None:
-    gaps = age_gaps(pl.read_parquet(task.input("clock", ".predictions.parquet"), glob=False))
+    gaps = pl.read_parquet(task.input("clock", ".predictions.parquet"), glob=False)
     task.write_table(gaps)
     task.details |= {"gap_adj_sd_years": gaps["gap_adj"].std(), "age_kind": age_kind_of(gaps)}
 

@@ -7,8 +7,8 @@ from functools import partial
 import polars as pl
 import xxhash
 
-from histo_assets.clocks.leaks import without_leaks
-from histo_assets.clocks.tissues import split_by_tissue
+from histo_assets.clocks.looks import LOOK_COLUMNS
+from histo_assets.clocks.tissues import choose_training
 from histo_assets.encoders.steps.named import encoder_keys
 from histo_assets.engine.step import Scope, Step, Task
 from histo_assets.engine.workspace import Workspace
@@ -54,7 +54,7 @@ def slide_feature_steps(study: Study) -> list[Step]:
     step = partial(
         Step,
         group="cohort",
-        version=2,
+        version=3,
         reading="`tissues` lists those with enough donors for a clock, and `notes` the others.",
         description="Slides x features as AnnData, with the cohort's columns in `obs`.",
         settings=lambda workspace, _: [
@@ -90,7 +90,10 @@ def _import(task: Task) -> None:
     metadata = task.read_table("raw_slides")
     features = respell(read_feature_files(task.workspace.study.inputs.features), metadata)
     task.details["notes"] = [*match(features.slide_ids, metadata).describe(), *features.notes]
-    _write(task, replace(features, obs=features.obs.select("slide_id", "^(n_tiles|max_tiles)$")))
+    _write(
+        task,
+        replace(features, obs=features.obs.select("slide_id", "^(n_tiles|max_tiles|scanner)$", LOOK_COLUMNS)),
+    )
 
 
 def _gather(source: str, task: Task) -> None:
@@ -108,19 +111,16 @@ def _write(task: Task, features: SlideFeatures) -> None:
     # With the slides that the cohort leaves out, for quality control to list.
     task.output(".offered.json").write_text(json.dumps(features.slide_ids))
     rows = task.read_table("cohort").join(features.obs, on="slide_id").sort("slide_id")
-    rows, shared = without_leaks(features, rows)
-    features = replace(features.take(rows["slide_id"].to_list()), obs=rows)
+    training = choose_training(features, rows, task.workspace.study.clock)
+    features = replace(features.take(rows["slide_id"].to_list()), obs=training.rows)
     write_h5ad(features, task.output(".h5ad"))
-    usable, skipped = split_by_tissue(rows, task.workspace.study.clock)
-    slugs = tissue_slugs(usable)
+    slugs = tissue_slugs(usable := training.usable)
     task.parts = {slugs[tissue]: _tissue_digest(features, of_tissue) for tissue, of_tissue in usable.items()}
     task.details |= {
         "n_slides": len(rows),
         "n_features": len(features.names),
         "tissues": {slug: tissue for tissue, slug in slugs.items()},
-        "notes": task.details.get("notes", [])
-        + shared
-        + [f"No clock for {name}: {why}" for name, why in skipped.items()],
+        "notes": task.details.get("notes", []) + training.notes,
     }
 
 

@@ -65,12 +65,14 @@ def _clocks(cards: list[ClockCard]) -> list[str]:
         f"Accuracy is from {settings.folds}-fold cross-validation with each donor in one fold (seed "
         f"{settings.seed}), and its 95% intervals from resampling donors."
     )
+    within = " of one batch" * any(card.metrics["n_batches"] != 1 for card in cards)
     if "ridge" in tissues and settings.permutations:
         sentences.append(
-            f"p values are from {settings.permutations:,} refits with ages shuffled between donors."
+            f"p values are from {settings.permutations:,} refits with ages shuffled between donors{within}."
         )
     sentences.append(
         "A slide's age gap is its held-out prediction minus its donor's age; the adjusted gap is free of the "
-        "linear trend with age, as fitted on the other folds."
+        f"trend with age ({'a line' if settings.age_trend == 'linear' else 'a spline'}), as fitted on the "
+        "other folds. Clocks that did not beat chance, or did so only between batches, gave no findings."
     )
     return [*sentences, *filter(None, [age_caveat("+".join(card.age_kind for card in cards))])]

@@ -4,15 +4,26 @@ import polars as pl
 
 from histo_assets.clocks.figures import PANELS_PER_FIGURE, draw_accuracy, draw_predictions
 from histo_assets.engine.workspace import Workspace
-from histo_assets.figures.cells import counted
+from histo_assets.figures.cells import counted, in_words
 from histo_assets.figures.document import Block, Figure, Opening, Section, Table
 from histo_assets.figures.small_cells import MIN_DONORS, age_group_means
+from histo_assets.verdicts import holds
 
 _COLUMNS = (
-    *("tissue", "n_slides", "mae_years", "baseline_mae_years", "covariate_mae_years"),
+    *("tissue", "verdict", "n_slides", "mae_years", "baseline_mae_years", "covariate_mae_years"),
     *("r2", "permutation_p", "drift_years"),
 )
-_SHARED = (*_COLUMNS, "n_donors", "pearson_r", "^(mae_years|r2)_(low|high)$", "regressor", "age_kind")
+_OF_BATCHES = ("batch_mae_years", "within_batch_mae_years", "new_batch_mae_years")
+_SHARED = (
+    *_COLUMNS,
+    "n_donors",
+    "pearson_r",
+    "^(mae_years|r2)_(low|high)$",
+    "regressor",
+    "age_kind",
+    "verdict_reason",
+    *_OF_BATCHES,
+)
 _NOTE = (
     "MAE is the mean absolute error; brackets are 95% intervals. p is against shuffled ages. "
     "Drift is how far predictions move when each feature's gain is off by about 1%."
@@ -29,7 +40,13 @@ def accuracy_part(workspace: Workspace, *, is_shareable: bool) -> Opening:
             "Its error" if is_one else "Median error of the clocks": f"{error:.1f} years",
             "Of guessing the mean": f"{guess:.1f} years",
         }
-    return Opening(_sections(metrics, workspace.read_table("age_gaps"), is_shareable=is_shareable), numbers)
+    sections = _sections(metrics, workspace.read_table("age_gaps"), is_shareable=is_shareable)
+    if doubted := metrics.filter(~holds(metrics))["tissue"].to_list():
+        words = (
+            f"These have no signal or are confounded: {in_words(doubted)}. Nothing from them is a finding."
+        )
+        return Opening(sections, numbers, {"Clocks that do not hold": words})
+    return Opening(sections, numbers)
 
 
 def _sections(metrics: pl.DataFrame, gaps: pl.DataFrame, *, is_shareable: bool) -> list[Section]:
@@ -47,7 +64,13 @@ def _sections(metrics: pl.DataFrame, gaps: pl.DataFrame, *, is_shareable: bool) 
         text += f" It beats clocks fitted to shuffled ages, at p < 0.05, in {(p < 0.05).sum()} of {len(p)}."
     figure = Figure.drawn("accuracy", "Each tissue's error, against guessing.", draw_accuracy, metrics)
     table = Table("accuracy", metrics, _COLUMNS, n_shown=None, note=_NOTE)
-    sections = [Section("Accuracy", [Block("", [text], [figure], [table])])]
+    doubts = metrics.filter(pl.col("verdict") != "usable").rows(named=True)
+    bullets = ["{tissue} is {verdict}. {verdict_reason}".format(**row) for row in doubts]
+    blocks = [Block("", [text], [figure], [table], bullets)]
+    if len(batched := metrics.drop_nulls("batch_mae_years").select("tissue", "mae_years", *_OF_BATCHES)):
+        words = "A clock that reads tissue errs less than the batch alone, also on a batch it never saw."
+        blocks.append(Block("Batches", [words], tables=[Table("batches", batched, n_shown=None)]))
+    sections = [Section("Accuracy", blocks)]
     if len(metrics := metrics.join(gaps, on="tissue", how="semi").sort("tissue")):
         block = _groups(gaps, metrics) if is_shareable else _slides(gaps, metrics)
         sections.append(Section("Predicted against true age", [block]))

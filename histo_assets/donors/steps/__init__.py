@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from histo_assets.donors import dbgap, gtex
+from histo_assets.donors.sample_handling import HANDLING_SCHEMA, slide_handling
 from histo_assets.donors.steps.report import cohort_part
 from histo_assets.engine.feature import Feature
 from histo_assets.engine.step import Step, Task
@@ -46,8 +47,9 @@ def source_steps(study: Study) -> list[Step]:
             settings=lambda workspace, _: [
                 workspace.file_digest(inputs.metadata),
                 bool(inputs.open_phenotypes or inputs.dbgap_phenotypes),
+                inputs.columns,
             ],
-            version=2,
+            version=3,
             table="raw_slides",
             schema=METADATA_SCHEMA,
             report_part=cohort_part,
@@ -82,6 +84,16 @@ def source_steps(study: Study) -> list[Step]:
             dbgap.CODES_SCHEMA,
         ),
         Step(
+            "raw_sample_handling",
+            "sources",
+            "Each slide's centre, ischemic time and autolysis, from GTEx's open sample attributes.",
+            build=_handling,
+            deps=("raw_slides",),
+            settings=lambda workspace, _: workspace.file_digest(inputs.sample_attributes),
+            table="raw_sample_handling",
+            schema=HANDLING_SCHEMA,
+        ),
+        Step(
             "raw_exclusions",
             "sources",
             "The slides that study.toml excludes, with reasons.",
@@ -109,13 +121,21 @@ def _slide_table(task: Task) -> None:
     task.details["notes"] = metadata.kept
 
 
+def _handling(task: Task) -> None:
+    path = task.workspace.study.inputs.sample_attributes
+    task.write_table(
+        slide_handling(path, task.read_table("raw_slides")) if path else HANDLING_SCHEMA.to_frame()
+    )
+
+
 def _exclusions(task: Task) -> None:
     task.write_table(task.workspace.study.exclude.apply(task.read_table("raw_slides")))
 
 
 def read_study_metadata(inputs: Inputs) -> Metadata:
     has_other_ages = inputs.open_phenotypes or inputs.dbgap_phenotypes
-    return load_metadata(inputs.metadata, ["donor_id", "tissue", *([] if has_other_ages else ["age"])])
+    required = ["donor_id", "tissue", *([] if has_other_ages else ["age"])]
+    return load_metadata(inputs.metadata, required, inputs.columns)
 
 
 def _ageless(workspace: Workspace) -> list[str]:

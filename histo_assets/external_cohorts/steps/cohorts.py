@@ -137,7 +137,7 @@ class Cohort:
         settings, metadata, notes = self.settings, pl.DataFrame(schema=METADATA_SCHEMA), []
         try:
             if settings.metadata:
-                table = load_metadata(settings.metadata, required=())
+                table = load_metadata(settings.metadata, (), settings.columns)
                 metadata, notes = with_donors_values(table.rows), table.unused
             files = slides_for(metadata, settings.metadata or settings.slides, settings.slides)
             found = {safe_key(file.slide_id): self._arrival(file) for file in files}

@@ -11,7 +11,7 @@ from histo_assets.external_cohorts.steps.cohorts import Cohort
 from histo_assets.store.atomic import atomic
 from histo_assets.store.formats import VERSIONS, check_version
 
-FROM_METADATA = ("donor_id", "age", "age_kind", "gap")
+FROM_METADATA = ("donor_id", "age", "age_kind", "gap", "gap_adj", "gap_percentile")
 """Joined in later, so that an age can be added or corrected without scoring again."""
 
 RECORD_SCHEMA = pl.Schema(
@@ -21,6 +21,7 @@ RECORD_SCHEMA = pl.Schema(
         "training_tissues": pl.List(pl.String),
         "encoder": pl.String,
         "recipe_id": pl.String,
+        "expectation": pl.String,
         "features": pl.List(pl.Float32),
         "scored_at": pl.Datetime("us", "UTC"),
         "format_version": pl.Int64,
@@ -52,6 +53,13 @@ def record(workspace: Workspace, cohort: Cohort, score: pl.DataFrame) -> None:
 def read_history(workspace: Workspace, cohort: Cohort) -> pl.DataFrame:
     if not (files := record_files(workspace, cohort)):
         return RECORD_SCHEMA.to_frame()
-    history = pl.read_parquet(files, glob=False, hive_partitioning=False)
+    history = pl.scan_parquet(
+        files,
+        glob=False,
+        hive_partitioning=False,
+        schema=RECORD_SCHEMA,
+        missing_columns="insert",
+        extra_columns="ignore",
+    ).collect()
     check_version("scores", history["format_version"].max(), files[0].parent)
     return history

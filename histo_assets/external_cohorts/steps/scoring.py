@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from histo_assets.clocks.clock import Clock
-from histo_assets.clocks.scoring import metadata_row, slide_recipe
+from histo_assets.clocks.scoring import Expectation, metadata_row, slide_recipe
 from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.donors.steps import is_protected
 from histo_assets.encoders.steps.named import loaded_once, named_spec
@@ -131,6 +131,7 @@ def _score(cohort: Cohort, task: Task) -> None:
                     training_tissues=pl.lit(clock.card.training_tissues),
                     encoder=pl.lit(recipe.encoder.name),
                     recipe_id=pl.lit(recipe_id),
+                    expectation=pl.lit(Expectation.of(clock.card).model_dump_json()),
                     features=pl.Series([read_embedding(tiled.tile_file).mean.tolist()]),
                 )
                 scores.append(score)

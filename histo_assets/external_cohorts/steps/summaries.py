@@ -1,23 +1,27 @@
 """What follows from the scores: each cohort's table and figure, and the tables of all cohorts."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.cohort_shift import with_cohort_shift
 from histo_assets.clocks.recalibration import RECALIBRATION_SCHEMA, recalibrated
-from histo_assets.clocks.scoring import SCORES_SCHEMA
+from histo_assets.clocks.scoring import SCORES_SCHEMA, Expectation, with_gaps
 from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.engine.presentation import Sharing, Shown
 from histo_assets.engine.step import Step, Task
 from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, first_few
-from histo_assets.external_cohorts.agreement import AGREEMENT_SCHEMA, agreement, describe
+from histo_assets.external_cohorts.agreement import AGREEMENT_SCHEMA, agreement, cautions, describe
 from histo_assets.external_cohorts.figures import can_draw_agreement, draw_agreement
 from histo_assets.external_cohorts.steps.cohorts import Cohort
 from histo_assets.external_cohorts.steps.history import read_history, record_files
 from histo_assets.external_cohorts.variance import COHORT_VARIANCE_SCHEMA, age_in_features
 from histo_assets.store.exports import write_csv
+from histo_assets.store.features import SlideFeatures
 from histo_assets.tables.matching import match
 
 _COHORT_AND_CLOCK = {"cohort": pl.String(), "clock": pl.String()}
@@ -43,7 +47,7 @@ _SHOWN = {
             "Scores",
             "Each slide has its latest predicted age, and the lower and upper ends of a 90% interval.",
             labels=("cohort", "clock", "slide_id"),
-            columns=("status", "age", "predicted_age", "lower", "upper"),
+            columns=("status", "age", "predicted_age", "lower", "upper", "gap_adj"),
             where={"is_latest": True},
         ),
     ),
@@ -76,6 +80,7 @@ def summary_steps(cohorts: list[Cohort]) -> list[Step]:
             build=partial(_summarise, cohort),
             optional_deps=(cohort.scoring_step,),
             settings=partial(_settings, cohort),
+            version=2,
             stem=f"{cohort.folder}/",
             known_files=lambda _: [f"{name}.csv" for name in _TABLES],
             shown=(
@@ -127,6 +132,7 @@ def _settings(cohort: Cohort, workspace: Workspace, _key: str) -> object:
             list(cohort.clock_names),
             cohort.contents(workspace).fault,
             workspace.file_digest(settings.metadata),
+            settings.columns,
         ],
         [_unscored(cohort, workspace), [path.name for path in record_files(workspace, cohort)]],
     ]
@@ -149,8 +155,13 @@ def _summarise(cohort: Cohort, task: Task) -> None:
     history, notes = _with_metadata(cohort, workspace), list(contents.notes)
     if not contents.arrivals:
         notes.append(f"there is no slide in {cohort.settings.slides}")
-    latest, rows, drawable = [], [], {}
+    latest, rows, drawable, clocks = [], [], {}, {}
+    with suppress(HistoError):  # The step that scores the slides names a clock that is not ready.
+        clocks = cohort.clocks(workspace)
     for (clock,), scores in history.filter("is_latest").group_by("clock", maintain_order=True):
+        if current := clocks.get(str(clock)):
+            scores = _with_shift(scores, current)
+        notes = [f"{clock} clock: {line}" for line in cautions(scores)] + notes
         if cohort.settings.recalibrate:
             scores = _recalibrated(scores, notes)
         latest.append(scores)
@@ -198,6 +209,9 @@ def _with_metadata(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
     )
     known = cohort.contents(workspace).metadata.select("slide_id", "donor_id", "tissue", "age", "age_kind")
     history = read_history(workspace, cohort).join(known, on="slide_id", how="left")
+    history = pl.concat(
+        [history.clear(), *map(_with_gaps, history.partition_by("expectation"))], how="diagonal"
+    )
     history = history.sort("clock", "slide_id", pl.col("score_id").is_in(current.to_list()), "scored_at")
     tissue = pl.col("tissue").fill_null(pl.lit(cohort.settings.tissue, pl.String))
     trained_on = pl.col("training_tissues").list.eval(pl.element().str.to_lowercase())
@@ -214,6 +228,18 @@ def _with_metadata(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:
         & pl.col("clock").is_in(list(cohort.clock_names))
         & ~is_failed,
     )
+
+
+def _with_gaps(scores: pl.DataFrame) -> pl.DataFrame:
+    """Scores of format 1 do not say what their clock expected."""
+    stored = scores["expectation"][0]
+    return with_gaps(scores, Expectation.model_validate_json(stored)) if stored else scores
+
+
+def _with_shift(scores: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    current = scores.filter(clock_version=clock.version)
+    values = np.array(current["features"].to_list()).reshape(len(current), len(clock.card.feature_names))
+    return with_cohort_shift(scores, clock, SlideFeatures(current, values, clock.card.feature_names))
 
 
 def _failures(cohort: Cohort, workspace: Workspace) -> pl.DataFrame:

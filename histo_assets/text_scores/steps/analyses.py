@@ -34,7 +34,11 @@ def text_analysis_steps(settings: TextSettings) -> list[Step]:
             scope=TISSUE,
             deps=("text_scores", "cohort", "age_gaps"),
             parts_read={"text_scores": _scores_part, "cohort": lambda *place: _tissue_rows(*place).rows()},
-            settings=lambda workspace, _: [models, workspace.study.clock.min_donors],
+            settings=lambda workspace, _: [
+                models,
+                workspace.study.clock.min_donors,
+                workspace.study.analysis.adjust_for,
+            ],
             table="text_effects",
             schema=_EFFECTS,
             shown=(
@@ -157,14 +161,16 @@ def _effects(models: list[str], task: Task) -> None:
     from histo_assets.text_scores.figures import draw_volcanoes
 
     scores, tissue = _table(task.workspace, "text_scores"), tissue_name(task)
-    gaps = task.read_table("age_gaps").select("slide_id", "gap_adj")
+    gaps = task.read_table("age_gaps").select("slide_id", "gap_adj", "expected_age", "batch", "verdict")
     rows, matrices = _matrices(
-        scores, models, _tissue_rows(task.workspace, task.key).join(gaps, on="slide_id")
+        scores, models, _tissue_rows(task.workspace, task.key).drop("batch").join(gaps, on="slide_id")
     )
     if (n_donors := rows["donor_id"].n_unique()) < task.workspace.study.clock.min_donors:
         raise HistoError(f"only {n_donors} donors have text scores")
     effects = pl.concat(
-        text_terms.term_effects(rows, matrix, _terms(scores)).with_columns(model=pl.lit(model))
+        text_terms.term_effects(
+            rows, matrix, _terms(scores), task.workspace.study.analysis.adjust_for
+        ).with_columns(model=pl.lit(model))
         for model, matrix in zip(models, matrices, strict=True)
     ).with_columns(tissue=pl.lit(tissue), age_kind=pl.lit(age_kind_of(rows)))
     task.write_table(effects.select(*_EFFECTS))
