@@ -1,19 +1,24 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SERVERS := .venv-servers
 # Idle library threads must sleep, not spin. Hundreds of processes start, and must not each compile the source.
 PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --dist loadfile
 
-.PHONY: install servers demo test quick lint benchmark constraints
+.PHONY: install czi servers demo test quick lint benchmark constraints
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed. If it has another name: make PYTHON=NAME"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# Zeiss's reader has no wheel for Python 3.14. It needs a C++ compiler, cmake, libeigen3-dev and libzstd-dev.
+czi: install
+	CMAKE_TOOLCHAIN_FILE=$(CURDIR)/deployments/czi/toolchain.cmake \
+		$(BIN)/pip install --quiet --constraint constraints.txt pylibczirw
 
 # What the tests of Kubernetes and S3 run against. They skip without it.
 servers: $(SERVERS)/bin/kube-apiserver

@@ -5,7 +5,6 @@ import resource
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,11 +25,10 @@ from histo_assets.clocks.settings import ClockSettings
 _N_SLIDES, _N_TISSUES, _N_DONORS, _N_FEATURES = 25_713, 40, 980, 3072
 _N_SAMPLES, _N_GENES, _N_FACTORS = 17_382, 56_200, 86
 
-Result = TypeVar("Result")
 _seconds: dict[str, float] = {}
 
 
-def timed(name: str, run: Callable[..., Result], *arguments: object) -> Result:
+def timed[Result](name: str, run: Callable[..., Result], *arguments: object) -> Result:
     start = time.process_time()
     result = run(*arguments)
     _seconds[name] = _seconds.get(name, 0) + time.process_time() - start

@@ -45,7 +45,7 @@ class NullStudy:
     rng: np.random.Generator
 
     @classmethod
-    def drawn(cls, kind: str, n: int, seed: int, *, in_brackets: bool) -> "NullStudy":
+    def drawn(cls, kind: str, n: int, seed: int, *, in_brackets: bool) -> NullStudy:
         rng = np.random.default_rng([seed, n, KINDS.index(kind), in_brackets])
         age = 20 + 50 * rng.beta(2, 1.3, n)
         ageing = 30 + 35 / (1 + np.exp((50 - age) / 2.5)) if kind == "curved ageing" else age

@@ -3,7 +3,7 @@
 #   docker build -f deployments/Dockerfile --target cpu -t histo-assets:cpu .
 # Neither holds model weights. They are downloaded on first use, into /cache.
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-bookworm AS base
 # libgomp is for LightGBM. tini passes signals on, and reaps the processes that decoders start.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 tini \
@@ -22,21 +22,25 @@ ENTRYPOINT ["tini", "--"]
 CMD ["histo", "--help"]
 
 FROM base AS wheel
+RUN apt-get update && apt-get install --yes --no-install-recommends cmake g++ libeigen3-dev libzstd-dev make
 COPY . /source
-RUN pip wheel --no-deps --wheel-dir /wheel /source
+RUN CMAKE_TOOLCHAIN_FILE=/source/deployments/czi/toolchain.cmake \
+    pip wheel --constraint /opt/constraints.txt --no-deps --wheel-dir /wheel /source pylibczirw
 
 FROM base AS cpu
 RUN pip install --constraint /opt/constraints.txt --no-deps \
     --index-url https://download.pytorch.org/whl/cpu torch torchvision
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --constraint /opt/constraints.txt "$(echo /wheel/*.whl)[graph,kubernetes,lightgbm,s3,transformers]"
+    pip install --constraint /opt/constraints.txt --find-links /wheel \
+    "$(echo /wheel/histo*.whl)[czi,graph,kubernetes,lightgbm,s3,transformers]"
 USER 1000:1000
 
 # PyPI's torch brings CUDA's libraries. The driver is the node's.
 FROM base AS cuda
 RUN pip install --constraint /opt/constraints.txt torch torchvision
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --constraint /opt/constraints.txt "$(echo /wheel/*.whl)[graph,kubernetes,lightgbm,s3,transformers]"
+    pip install --constraint /opt/constraints.txt --find-links /wheel \
+    "$(echo /wheel/histo*.whl)[czi,graph,kubernetes,lightgbm,s3,transformers]"
 # NVIDIA_VISIBLE_DEVICES stays unset: `all` would hand every GPU of a node to pods that asked for none.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000:1000

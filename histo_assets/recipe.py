@@ -70,7 +70,7 @@ class Recipe(Settings):
         weights, n_features = self.encoder.weights_hash[:6], self.encoder.n_features
         return [f"w{width}_{i}_{weights}" for width in self.tiling.widths for i in range(n_features)]
 
-    def differences(self, other: "Recipe") -> list[str]:
+    def differences(self, other: Recipe) -> list[str]:
         """Each setting that differs, as `name: ours, not theirs`. An encoder's name is only a label."""
         ours, theirs = self._flat(), other._flat()
         return [f"{key}: {ours[key]}, not {theirs[key]}" for key in ours if ours[key] != theirs[key]]

@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,14 @@ def require(condition, reason):
     """Skip where something outside the repository is absent; CI must have it."""
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+HAS_CZI = find_spec("pylibCZIrw") is not None
+
+
+@pytest.fixture(autouse=True)
+def _czi_tests_need_the_reader(request):
+    require(HAS_CZI or "czi" not in request.node.nodeid, "needs Zeiss's reader: make czi")
 
 
 def server_program(name):

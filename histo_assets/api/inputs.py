@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Slides: TypeAlias = PathLike | Iterable[PathLike]
-Table: TypeAlias = "PathLike | pl.DataFrame | pd.DataFrame"
-Columns: TypeAlias = Mapping[Any, str | Sequence[str]] | None
-Features: TypeAlias = "Table | AnnData"
+type PathLike = str | os.PathLike[str]
+type Slides = PathLike | Iterable[PathLike]
+type Table = PathLike | pl.DataFrame | pd.DataFrame
+type Columns = Mapping[Any, str | Sequence[str]] | None
+type Features = Table | AnnData
 
 
 def as_path(given: object) -> Path:

@@ -77,7 +77,7 @@ def embed(
     tile_features: PathLike | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
-) -> "AnnData":
+) -> AnnData:
     """Turn slide files, or folders of them, into slides x features.
 
     `mpp` states the slides' own microns per pixel. `max_tiles` embeds only a sample of each slide, chosen by
@@ -144,9 +144,9 @@ def load_clock(path: PathLike) -> Clock:
 
 
 def score(
-    inputs: "Slides | Features",
+    inputs: Slides | Features,
     clock: Clock | PathLike,
-    metadata: "Table | None" = None,
+    metadata: Table | None = None,
     *,
     mpp: float | None = None,
     tolerance: float | None = None,

@@ -110,7 +110,7 @@ def _score_slides(
             map_outputs(maps, file.slide_id).check(file.slide_id + ending for ending in MAP_ENDINGS)
     encoder, embeddings = encoder_for(clock, device, precision), {}
 
-    def score(slide_id: str, slide: "Slide") -> pl.DataFrame:
+    def score(slide_id: str, slide: Slide) -> pl.DataFrame:
         with TemporaryDirectory() as scratch:
             tiled = TiledSlide(slide, metadata_row(slide_id, metadata), recipe, Path(scratch) / "tiles.h5")
             tiled.embed(encoder, [clock], tolerance, seed)

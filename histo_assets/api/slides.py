@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 from tqdm import tqdm
@@ -21,8 +20,6 @@ from histo_assets.slides.opening import open_slide
 from histo_assets.slides.overlay import write_overlay
 from histo_assets.slides.tiling import lay_out
 from histo_assets.store.features import SlideFeatures
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ def embed_slides(
     return Embedded(stack_embeddings(embeddings) if embeddings else None, failures)
 
 
-def for_each_slide(
+def for_each_slide[T](
     files: Sequence[SlideFile], process: Callable[[str, Slide], T]
 ) -> tuple[dict[str, T], dict[str, SlideError]]:
     results, failures = {}, {}

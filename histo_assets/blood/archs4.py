@@ -63,12 +63,12 @@ def read_archs4_counts(path: Path, samples: Collection[str]) -> Iterator[Counts]
             yield checked_counts(CountFile(ids.gather(batch).to_list(), names, values), path)
 
 
-def _text(dataset: "h5py.Dataset", rows: slice = slice(None)) -> list[str]:
+def _text(dataset: h5py.Dataset, rows: slice = slice(None)) -> list[str]:
     return dataset.asstr("utf-8", "replace")[rows].tolist()
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator["h5py.File"]:
+def _opened(path: Path) -> Iterator[h5py.File]:
     import h5py
 
     if not path.is_file():

@@ -64,7 +64,7 @@ def _announce(path: Path, is_new: bool) -> None:  # noqa: FBT001
     typer.echo(f"{'Downloaded' if is_new else 'Already there'}: {path} ({path.stat().st_size / 1e6:,.1f} MB)")
 
 
-def _fetch_slides(downloader: "Downloader", slides: list[str], out: Path) -> dict[str, object]:
+def _fetch_slides(downloader: Downloader, slides: list[str], out: Path) -> dict[str, object]:
     from tqdm import tqdm
 
     from histo_assets.remote.addresses import TransferError

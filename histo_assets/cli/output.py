@@ -28,7 +28,7 @@ def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
         typer.echo(line, err=err)
 
 
-def print_table(table: "pl.DataFrame", max_rows: int = -1) -> None:
+def print_table(table: pl.DataFrame, max_rows: int = -1) -> None:
     import polars as pl
 
     with pl.Config(
@@ -44,7 +44,7 @@ def print_table(table: "pl.DataFrame", max_rows: int = -1) -> None:
         typer.echo(table)
 
 
-def print_metrics(metrics: "pl.DataFrame") -> None:
+def print_metrics(metrics: pl.DataFrame) -> None:
     import polars as pl
 
     from histo_assets.age_kinds import age_caveat

@@ -82,7 +82,7 @@ def draw_reliability(table: pl.DataFrame, precision_years: float, path: Path) ->
 
 
 def _heatmap(
-    axes: "Axes", values: np.ndarray, names: Sequence[str], colours: str, limits: tuple[float, float]
+    axes: Axes, values: np.ndarray, names: Sequence[str], colours: str, limits: tuple[float, float]
 ) -> None:
     image = axes.imshow(values, cmap=colours, vmin=limits[0], vmax=limits[1], aspect="auto")
     axes.set_xticks(range(len(names)), names, rotation=90)

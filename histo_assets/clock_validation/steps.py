@@ -143,7 +143,7 @@ def _reliability(task: Task) -> None:
     study = task.workspace.study
     source = embedding_step(study)
 
-    def read_tiles(slide_id: str) -> "np.ndarray":
+    def read_tiles(slide_id: str) -> np.ndarray:
         with h5py.File(task.of_slide(slide_id).input(source, ".h5"), locking=False) as file:
             return file["features"][:]
 

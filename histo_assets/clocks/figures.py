@@ -71,7 +71,7 @@ def draw_predictions(points: pl.DataFrame, metrics: pl.DataFrame, path: BinaryIO
                 axes.set_xlabel("True age (years)")
 
 
-def _slides(axes: "Axes", slides: pl.DataFrame, limits: tuple[float, float], *, is_raster: bool) -> None:
+def _slides(axes: Axes, slides: pl.DataFrame, limits: tuple[float, float], *, is_raster: bool) -> None:
     spread = np.random.default_rng(0).uniform(-_SPREAD_YEARS, _SPREAD_YEARS, len(slides))
     x = slides["age"].to_numpy() + spread * (slides["age_kind"] == "bracket_midpoint").to_numpy()
     y = slides["predicted_age"].to_numpy()

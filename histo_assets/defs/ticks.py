@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 import dagster as dg
 from pydantic import BaseModel
@@ -17,9 +16,6 @@ from histo_assets.errors import HistoError
 RESTING = "The study was looked at a moment ago."
 
 _REST_FOR_EACH_SECOND = 10
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 
 class Cursor(BaseModel):
@@ -52,11 +48,11 @@ def looking(study: StudyResource, cursor: Cursor) -> Iterator[Workspace]:
     cursor.rest_until = time.time() + _REST_FOR_EACH_SECOND * (time.time() - start)
 
 
-def skipping_faults(evaluate: Callable[_P, _T]) -> Callable[_P, _T | dg.SkipReason]:
+def skipping_faults[**P, T](evaluate: Callable[P, T]) -> Callable[P, T | dg.SkipReason]:
     """A fault in the user's files is the tick's reason for doing nothing, and no stack trace."""
 
     @wraps(evaluate)
-    def careful(*arguments: _P.args, **options: _P.kwargs) -> _T | dg.SkipReason:
+    def careful(*arguments: P.args, **options: P.kwargs) -> T | dg.SkipReason:
         try:
             return evaluate(*arguments, **options)
         except HistoError as error:

@@ -31,7 +31,7 @@ class Blood:
     """Log expression for a year of each signal tissue's offset, then of age."""
 
     @classmethod
-    def random(cls, n_genes: int, rng: np.random.Generator) -> "Blood":
+    def random(cls, n_genes: int, rng: np.random.Generator) -> Blood:
         sets = rng.choice(n_genes, (len(SIGNAL_TISSUES) + 1, _SET_GENES), replace=False)
         loadings = np.zeros((len(sets), n_genes))
         np.put_along_axis(loadings, sets, rng.choice([-_LOG_PER_YEAR, _LOG_PER_YEAR], sets.shape), axis=1)

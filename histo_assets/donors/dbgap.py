@@ -84,7 +84,7 @@ def read_dictionary(path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Variables and codes, from a data_dict.xml or a var_report.xml."""
     try:
         root = ElementTree.fromstring(read_bytes(path))
-    except (ElementTree.ParseError, DefusedXmlException):
+    except ElementTree.ParseError, DefusedXmlException:
         raise HistoError(f"{path} is not a whole, plain XML file. Download it again from dbGaP.") from None
     variables, codes = {}, {}
     for element in root.iter("variable"):

@@ -11,7 +11,7 @@ class Exclusions(Settings):
     tissues: dict[str, str] = {}  # noqa: RUF012
 
     @classmethod
-    def known_for(cls, metadata: pl.DataFrame) -> "Exclusions":
+    def known_for(cls, metadata: pl.DataFrame) -> Exclusions:
         """GTEx's mislabelled slides and rare tissues, as far as the table has them."""
         if not gtex.is_gtex(metadata):
             return cls()

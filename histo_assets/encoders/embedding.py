@@ -81,7 +81,7 @@ def looks_of(slide: Slide, appearance: Appearance) -> dict[str, object]:
 
 def encode_tiles(
     slide: Slide, tiles: Tiles, tiling: Tiling, encoders: Sequence[Encoder]
-) -> Generator[tuple[TileBatch, list[np.ndarray]], None, None]:
+) -> Generator[tuple[TileBatch, list[np.ndarray]]]:
     """Yield each batch with every encoder's features: tiles x (widths x features)."""
     sizes = {encoder.card.input_px for encoder in encoders}
     with ExitStack() as stack:

@@ -44,7 +44,7 @@ class GpuEncoder(Encoder):
         self._models, self._unchecked = models, formats
         self._start(formats[0])
 
-    def encode(self, stacks: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
+    def encode(self, stacks: Iterable[np.ndarray]) -> Generator[np.ndarray]:
         rest, seen = iter(stacks), []
         while self._unchecked and (stack := next(rest, None)) is not None:
             seen.append(stack)

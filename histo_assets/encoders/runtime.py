@@ -31,7 +31,7 @@ class Encoder:
         for lane in lanes:
             self._idle.put(lane)
 
-    def encode(self, stacks: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
+    def encode(self, stacks: Iterable[np.ndarray]) -> Generator[np.ndarray]:
         """Yield the features of each stack of images, in order. Stacks may be of any size."""
         pool = ThreadPoolExecutor(len(self.lanes), thread_name_prefix="model")
         running: deque[tuple[Future[None], list[np.ndarray]]] = deque()

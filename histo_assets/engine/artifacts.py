@@ -127,7 +127,7 @@ class Artifact:
 def _stored_stamp(path: Path) -> Stamp | None:
     try:
         stored = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
     check_version("stamp", stored["format_version"], path)
     # Format 1 has another name for one field.

@@ -35,7 +35,7 @@ def retry_wait_s(tries: int) -> float:
 
 
 @contextmanager
-def plain_errors(study: "Study") -> Iterator[None]:
+def plain_errors(study: Study) -> Iterator[None]:
     """Any error leaves as a `HistoError` with no chain of causes, which Dagster would log."""
     try:
         yield
@@ -55,7 +55,7 @@ def failure_stamp(error: HistoError, fingerprint: str, details: dict[str, Any], 
     return replace(stamp, tries=tries, retry_at=time.time() + retry_wait_s(tries))
 
 
-def _plain(study: "Study", error: Exception) -> HistoError:
+def _plain(study: Study, error: Exception) -> HistoError:
     if isinstance(error, DiskFullError):
         return error
     is_known = isinstance(error, HistoError) and not is_temporary(error)
@@ -72,7 +72,7 @@ def _plain(study: "Study", error: Exception) -> HistoError:
     return error if isinstance(error, HistoError) else HistoError(words)
 
 
-def _full_folder(study: "Study") -> Path | None:
+def _full_folder(study: Study) -> Path | None:
     for folder in (study.folder, study.artifacts, cache_folder()):
         # Some network filesystems report no size at all.
         if folder.exists() and (disk := shutil.disk_usage(folder)).free < min(
@@ -82,7 +82,7 @@ def _full_folder(study: "Study") -> Path | None:
     return None
 
 
-def _words(study: "Study", error: Exception) -> str:
+def _words(study: Study, error: Exception) -> str:
     if isinstance(error, HistoError) or (isinstance(error, OSError) and error.filename):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)[1:]

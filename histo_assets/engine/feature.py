@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Need:
-    is_met: Callable[["Study"], object]
+    is_met: Callable[[Study], object]
     advice: str
     """How to meet it."""
 
@@ -21,7 +21,7 @@ class Need:
 @dataclass(frozen=True)
 class Feature:
     title: str
-    declare: Callable[["Study"], list[Step]]
+    declare: Callable[[Study], list[Step]]
     """Called only for a study that meets the needs."""
     manual: str
     """Its page in docs/, without the suffix."""
@@ -33,11 +33,11 @@ class Feature:
     jobs: tuple[str, ...] = ()
     """The named jobs that build all its steps."""
 
-    def advice(self, study: "Study") -> str | None:
+    def advice(self, study: Study) -> str | None:
         """What would switch it on. None if it is on."""
         return next((need.advice for need in self.needs if not need.is_met(study)), None)
 
-    def steps(self, study: "Study") -> list[Step]:
+    def steps(self, study: Study) -> list[Step]:
         return [
             replace(step, manual=self.manual, section=self.section, jobs=(*step.jobs, *self.jobs))
             for step in ([] if self.advice(study) else self.declare(study))

@@ -17,7 +17,7 @@ _RECORDS = ".written"
 """Outside `artifacts/`, which may be deleted while the results stay."""
 
 
-def published(study: "Study", step: Step, artifact: Artifact) -> Artifact:
+def published(study: Study, step: Step, artifact: Artifact) -> Artifact:
     """The artifact of a step with a stem."""
     plain = replace(artifact, stem=f"{study.folder}/{step.stem}")
     outputs = OutputSet(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ReportPart(Protocol):
-    def __call__(self, workspace: "Workspace", *, is_shareable: bool) -> "Opening": ...
+    def __call__(self, workspace: Workspace, *, is_shareable: bool) -> Opening: ...
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Scope:
     """What a step is partitioned by."""
 
     name: str
-    keys: Callable[["Workspace"], list[str]]
+    keys: Callable[[Workspace], list[str]]
     """The partitions that the study needs now."""
-    spare_keys: Callable[["Workspace"], list[str]] = lambda _: []
+    spare_keys: Callable[[Workspace], list[str]] = lambda _: []
     """Partitions to offer in the UI but not to run unasked."""
 
 
@@ -49,9 +49,9 @@ class Step:
     deps: tuple[str, ...] = ()
     optional_deps: tuple[str, ...] = ()
     """Used as far as they are there."""
-    settings: Callable[["Workspace", str], object] = lambda _workspace, _key: None
+    settings: Callable[[Workspace, str], object] = lambda _workspace, _key: None
     """Everything besides `deps` that the result depends on: settings, and digests of users' files."""
-    parts_read: Mapping[str, Callable[["Workspace", str], object]] = field(default_factory=dict)
+    parts_read: Mapping[str, Callable[[Workspace, str], object]] = field(default_factory=dict)
     """For a whole-study dep of which a partition reads only a part: that part, to go by instead of it all."""
     version: int = 1
     """Raise it when the same inputs would now give another result."""
@@ -61,11 +61,11 @@ class Step:
     checks: tuple[Check, ...] = ()
     stem: str | None = None
     """Where the files go, relative to the study, if not under artifacts/."""
-    known_files: Callable[["Workspace"], Iterable[str]] = lambda _: ()
+    known_files: Callable[[Workspace], Iterable[str]] = lambda _: ()
     """With a stem: the suffixes that are known beforehand, so that a file in the way stops a run at once."""
     keeps_edits: Callable[[Path], bool] | None = None
     """For a build that carries over what users add to its file: whether a file is such a one."""
-    predecessor_read: Callable[["Workspace"], Mapping[str, list[str]]] | None = None
+    predecessor_read: Callable[[Workspace], Mapping[str, list[str]]] | None = None
     """By dep, the partitions that the result must not lose, if not those of the step's own last result."""
     batch_size: int = 50
     shared_pass: str | None = None
@@ -78,9 +78,9 @@ class Step:
     kinds: frozenset[str] = frozenset({"python"})
     jobs: tuple[str, ...] = ()
     """The named jobs that build it, with all that it needs."""
-    obstacle: Callable[["Workspace"], str | None] = lambda _: None
+    obstacle: Callable[[Workspace], str | None] = lambda _: None
     """Why it has nothing to work on, if that may be a mistake."""
-    notes: Callable[["Workspace"], list[str]] = lambda _: []
+    notes: Callable[[Workspace], list[str]] = lambda _: []
     """For the command line and the report, besides those that its builds leave."""
 
     reading: str = ""
@@ -89,13 +89,13 @@ class Step:
     """Whether a figure of it may show one donor's values, as points or groups of a few cases do."""
     picture: str | None = None
     """The suffix of the figure to show in the UI, if not all."""
-    draw: Callable[["Workspace", str], bytes] | None = None
+    draw: Callable[[Workspace, str], bytes] | None = None
     """A partition as SVG or WebP for the UI, in place of any stored figure."""
     shown: tuple[Shown, ...] = ()
     """Its blocks in the report. Without any, its figures appear under its name and description."""
-    report_part: "ReportPart | None" = None
+    report_part: ReportPart | None = None
     """Instead of those: what it adds to the report's opening, whether or not it is fresh."""
-    methods: tuple[str | Callable[["Workspace"], list[str]], ...] = ()
+    methods: tuple[str | Callable[[Workspace], list[str]], ...] = ()
     """For the report's methods: sentences to add once it has a result, or functions that give them."""
     section: str = ""
     manual: str = "studies"
@@ -113,7 +113,7 @@ class Step:
 class Task:
     """One step's build of one partition."""
 
-    workspace: "Workspace"
+    workspace: Workspace
     step: Step
     key: str
     drafts: dict[str, Path] = field(default_factory=dict)
@@ -132,7 +132,7 @@ class Task:
         step = self.workspace.steps[step_name]
         return self.workspace.artifact(step, WHOLE if step.scope is STUDY else self.key).path(suffix)
 
-    def of_slide(self, slide_id: str) -> "Task":
+    def of_slide(self, slide_id: str) -> Task:
         """For reading one slide's files in a step of another scope."""
         return Task(self.workspace, self.step, safe_key(slide_id))
 

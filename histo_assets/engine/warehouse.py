@@ -70,7 +70,7 @@ def is_open_for_writing(path: Path) -> bool:
     with path.open("rb") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             return True
     return False
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -18,8 +18,6 @@ from histo_assets.store.digests import digest
 if TYPE_CHECKING:
     from histo_assets.slides.steps.inputs import StudyInputs
     from histo_assets.study import Study
-
-T = TypeVar("T")
 
 
 class State(StrEnum):
@@ -35,7 +33,7 @@ class Workspace:
     """Remembers what it has read, so make a new one to see others' changes."""
 
     def __init__(
-        self, study: "Study", steps: Sequence[Step], inputs: "StudyInputs", features: Sequence[Feature]
+        self, study: Study, steps: Sequence[Step], inputs: StudyInputs, features: Sequence[Feature]
     ) -> None:
         """`steps` come upstream first. `features` are all there are, switched on or not."""
         self.study = study
@@ -59,7 +57,7 @@ class Workspace:
                 raise HistoError(f"{name} is switched off. {advice}")
         raise HistoError(f"No asset or group matches {name!r}. This study has: {', '.join(self.steps)}.")
 
-    def remember(self, name: Hashable, read: Callable[[], T]) -> T:
+    def remember[T](self, name: Hashable, read: Callable[[], T]) -> T:
         if name not in self._remembered:
             self._remembered[name] = read()
         return self._remembered[name]

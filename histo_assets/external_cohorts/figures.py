@@ -46,7 +46,7 @@ def draw_agreement(scores_by_clock: Mapping[str, pl.DataFrame], path: Path) -> N
         drawing.legend(keys.values(), keys, loc="outside upper center", ncols=len(keys))
 
 
-def _points(axes: "Axes", x: np.ndarray, y: np.ndarray, is_far: np.ndarray) -> None:
+def _points(axes: Axes, x: np.ndarray, y: np.ndarray, is_far: np.ndarray) -> None:
     kinds = ((~is_far, PALETTE[0], "o", "like training"), (is_far, PALETTE[1], "x", "far from training"))
     for which, colour, marker, label in kinds:
         if which.any():
@@ -55,7 +55,7 @@ def _points(axes: "Axes", x: np.ndarray, y: np.ndarray, is_far: np.ndarray) -> N
             )
 
 
-def _bland_altman(axes: "Axes", mean: np.ndarray, summary: Mapping[str, Any]) -> None:
+def _bland_altman(axes: Axes, mean: np.ndarray, summary: Mapping[str, Any]) -> None:
     for name, label in (("upper_limit", "+1.96 SD"), ("bias", "bias"), ("lower_limit", "-1.96 SD")):
         value, low, high = (summary[f"{name}_years{end}"] for end in ("", "_low", "_high"))
         axes.axhline(value, color=GREY, linewidth=1, linestyle="-" if name == "bias" else "--")
@@ -67,7 +67,7 @@ def _bland_altman(axes: "Axes", mean: np.ndarray, summary: Mapping[str, Any]) ->
     axes.set(xlabel="Mean of predicted and true age (years)", ylabel="Predicted minus true age (years)")
 
 
-def _calibration(axes: "Axes", age: np.ndarray, summary: Mapping[str, Any]) -> None:
+def _calibration(axes: Axes, age: np.ndarray, summary: Mapping[str, Any]) -> None:
     ends = np.array([age.min(), age.max()])
     axes.plot(ends, ends, color=GREY, linewidth=1, linestyle=":", label="perfect agreement")
     axes.plot(

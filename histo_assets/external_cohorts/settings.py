@@ -49,6 +49,6 @@ class CohortSettings(Settings):
     def _known_zone(cls, timezone: str) -> str:
         try:
             ZoneInfo(timezone)
-        except (ZoneInfoNotFoundError, OSError):
+        except ZoneInfoNotFoundError, OSError:
             raise ValueError('not a time zone; give one such as "Europe/Vienna"') from None
         return timezone

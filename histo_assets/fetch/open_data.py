@@ -71,13 +71,13 @@ BY_HAND = {
 }
 
 
-def fetch_file(downloader: "Downloader", url: str, folder: Path) -> tuple[Path, bool]:
+def fetch_file(downloader: Downloader, url: str, folder: Path) -> tuple[Path, bool]:
     """The file, and whether it is new."""
     target = folder / url.rpartition("/")[2]
     return target, downloader.file(url, target, (b"\x1f\x8b",) if target.suffix == ".gz" else ())
 
 
-def fetch_slide_table(downloader: "Downloader", folder: Path) -> tuple[Path, bool]:
+def fetch_slide_table(downloader: Downloader, folder: Path) -> tuple[Path, bool]:
     """Every page of the histology API, in the layout of the Portal's own export."""
     import polars as pl
 
@@ -101,7 +101,7 @@ def fetch_slide_table(downloader: "Downloader", folder: Path) -> tuple[Path, boo
             if page + 1 >= answer["paging_info"]["numberOfPages"] or len(rows) == before:
                 break
         expected = int(answer["paging_info"]["totalNumberOfItems"])
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except KeyError, TypeError, AttributeError, ValueError:
         raise HistoError(
             "The histology API answers in a new layout. Export the table from the GTEx Portal."
         ) from None
@@ -136,7 +136,7 @@ def choose_slides(table: Path, tissues: list[str], limit: int | None) -> list[st
     return list(chosen)
 
 
-def fetch_slide(downloader: "Downloader", slide_id: str, folder: Path) -> bool:
+def fetch_slide(downloader: Downloader, slide_id: str, folder: Path) -> bool:
     from histo_assets.store.names import safe_key
 
     if safe_key(slide_id) != slide_id:

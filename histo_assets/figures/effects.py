@@ -27,7 +27,7 @@ HEATMAP_KEY = "Dots: q < 0.05. Grey: not tested."
 @contextmanager
 def effects_figure(
     path: Path, table: pl.DataFrame, width: float, height: float, key: str = FOREST_KEY
-) -> Iterator["Figure"]:
+) -> Iterator[Figure]:
     """A figure with `caveats` in its footnote."""
     with figure(path, width, height, textwrap.fill(f"{key} {caveats(table)}", int(17 * width))) as drawing:
         yield drawing
@@ -48,7 +48,7 @@ def short(label: str, width: int = 42) -> str:
 
 
 def forest(
-    axes: "Axes",
+    axes: Axes,
     effects: pl.DataFrame,
     label: pl.Expr,
     columns: tuple[str, str, str],
@@ -79,7 +79,7 @@ def interval(unit: str) -> tuple[str, str, str]:
 
 
 def heatmap(
-    axes: "Axes",
+    axes: Axes,
     effects: pl.DataFrame,
     row: str,
     column: str,
@@ -143,7 +143,7 @@ def heatmap_size(effects: pl.DataFrame, row: str, column: str = "tissue") -> tup
     return width, 0.7 + 0.048 * longest + ROW_INCHES * max(7, effects[row].n_unique())
 
 
-def binned_means(axes: "Axes", rows: pl.DataFrame, x: str, y: str, edges: np.ndarray) -> None:
+def binned_means(axes: Axes, rows: pl.DataFrame, x: str, y: str, edges: np.ndarray) -> None:
     """Donors' mean `y` in each bin of `x`, at the bin's median, with 95% intervals.
 
     A bin of a few donors is left out, as it could give away one donor's protected values.

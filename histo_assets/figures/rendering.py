@@ -26,7 +26,7 @@ def render(template: str, **values: object) -> bytes:
 
 
 @cache
-def _templates() -> "Environment":
+def _templates() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(

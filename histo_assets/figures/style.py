@@ -32,7 +32,7 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def figure(path: Path | BinaryIO, width: float, height: float, note: str | None = None) -> Iterator["Figure"]:
+def figure(path: Path | BinaryIO, width: float, height: float, note: str | None = None) -> Iterator[Figure]:
     """Draw on the figure, which is then saved as SVG, or as PNG where the path says so.
 
     Sizes are in inches; `note` is a footnote.

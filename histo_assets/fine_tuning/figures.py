@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _MOST_ORGANS_WITH_COUNTS = 12
 
 
-def draw_fine_tuning(tuned: "Tuned", path: Path) -> None:
+def draw_fine_tuning(tuned: Tuned, path: Path) -> None:
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     organs = tuned.confusion["organ"].unique(maintain_order=True).to_list()

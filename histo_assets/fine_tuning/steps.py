@@ -112,7 +112,7 @@ def _cut(settings: FineTuning, task: Task) -> None:
     tiling = workspace.study.tiling.narrowest
     quota = {TRAINING: settings.tiles_per_slide, VALIDATION: settings.validation_tiles_per_slide}
 
-    def stacks() -> Iterator[tuple[str, str, "np.ndarray"]]:
+    def stacks() -> Iterator[tuple[str, str, np.ndarray]]:
         for slide_id, organ, split in chosen.select("slide_id", "organ", "split").rows():
             slide_task = task.of_slide(slide_id)
             seed = int(digest([settings.seed, slide_id]), 16)

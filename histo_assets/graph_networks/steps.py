@@ -135,7 +135,7 @@ def _fit(settings: GraphSettings, task: Task) -> None:
     }
 
 
-def _graphs(task: Task, slide_ids: list[str]) -> "Graphs":
+def _graphs(task: Task, slide_ids: list[str]) -> Graphs:
     from histo_assets.encoders.tile_rows import read_narrowest
     from histo_assets.graph_networks.network import tile_graph
     from histo_assets.slides.tiles import read_tiles
@@ -144,7 +144,7 @@ def _graphs(task: Task, slide_ids: list[str]) -> "Graphs":
     source = tile_feature_step(study, study.embedding.encoders[0])
     files = [task.of_slide(slide_id).input(source, ".h5") for slide_id in slide_ids]
 
-    def read(row: int) -> "TileGraph":
+    def read(row: int) -> TileGraph:
         pitch = read_tiles(task.of_slide(slide_ids[row]).input("slide_tiles", ".h5")).pitch
         return tile_graph(*read_narrowest(files[row]), pitch)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import StringConstraints
@@ -17,7 +17,6 @@ from histo_assets.tables.spelling import SLIDE_SUFFIXES
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
-T = TypeVar("T")
 
 ID_FIELD = "{slide_id}"
 FIRST_WAIT_S = 1.0
@@ -60,10 +59,10 @@ class RemoteFile:
     def _is_s3(self) -> bool:
         return self.url.lower().startswith("s3:")
 
-    def described(self) -> "RemoteFile":
+    def described(self) -> RemoteFile:
         return self._with(self._ask(lambda store, path: store.info(path)))
 
-    def slides_within(self) -> list["RemoteFile"]:
+    def slides_within(self) -> list[RemoteFile]:
         if not self._is_s3:
             raise HistoError(f"{self} cannot be listed. Put {ID_FIELD} where the address has a slide's id.")
         # Of a folder that is not there, `find` finds nothing and `ls` complains.
@@ -82,7 +81,7 @@ class RemoteFile:
         target.touch()
         furthest = target.stat().st_size
 
-        def attempt(store: "AbstractFileSystem", path: str) -> bool:
+        def attempt(store: AbstractFileSystem, path: str) -> bool:
             """A flaky line still finishes a large file, since a try that gets further uses up no retry."""
             nonlocal furthest
             try:
@@ -100,7 +99,7 @@ class RemoteFile:
             pass
 
     def _append(
-        self, store: "AbstractFileSystem", path: str, target: Path, on_progress: Callable[[int], object]
+        self, store: AbstractFileSystem, path: str, target: Path, on_progress: Callable[[int], object]
     ) -> None:
         from fsspec import Callback
 
@@ -122,11 +121,11 @@ class RemoteFile:
         if self.size is not None and (got := target.stat().st_size) != self.size:
             raise ConnectionError(f"got {got:,} bytes of {self.size:,}")
 
-    def _with(self, details: Mapping[str, Any]) -> "RemoteFile":
+    def _with(self, details: Mapping[str, Any]) -> RemoteFile:
         # Not Last-Modified, which servers that make up their answers set to the time of the request.
         return replace(self, size=details["size"], signature=f"{details['size']}-{details.get('ETag', '')}")
 
-    def _ask(self, request: Callable[["AbstractFileSystem", str], T]) -> T:
+    def _ask[T](self, request: Callable[[AbstractFileSystem, str], T]) -> T:
         import tenacity
 
         store = _s3() if self._is_s3 else _http()
@@ -196,7 +195,7 @@ def filled_in(pattern: str, slide_id: str) -> RemoteFile:
     return RemoteFile(pattern.replace(ID_FIELD, slide_id if is_s3 else quote(slide_id, safe="")))
 
 
-def _http() -> "AbstractFileSystem":
+def _http() -> AbstractFileSystem:
     import aiohttp
     import fsspec
 
@@ -205,6 +204,6 @@ def _http() -> "AbstractFileSystem":
     return fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
 
 
-def _s3() -> "AbstractFileSystem":
+def _s3() -> AbstractFileSystem:
     # One stream a file goes straight to disk, where parallel parts would each be held in memory.
     return import_extra("s3fs", "s3").S3FileSystem(use_listings_cache=False, max_concurrency=1)

@@ -28,7 +28,7 @@ def read_bgr(reader: czi.CziReader, area: Area, downsample: int) -> np.ndarray |
     """None where the area is corrupt."""
     try:
         return reader.read(area, zoom=1 / downsample, pixel_type="Bgr24", background_pixel=(1.0, 1.0, 1.0))
-    except (RuntimeError, ValueError, IndexError):
+    except RuntimeError, ValueError, IndexError:
         return None
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from histo_assets.errors import SlideError, SlideStatus
+from histo_assets.errors import SlideError, SlideStatus, TemporaryError
 from histo_assets.slides import tiff_layout
 from histo_assets.slides.base import Slide
 from histo_assets.slides.refusals import truncated
@@ -43,9 +43,7 @@ def _open(path: Path) -> Slide:
     if not signature:
         raise truncated()
     if signature == _CZI_SIGNATURE:
-        from histo_assets.slides.czi import CziSlide
-
-        return CziSlide(path)
+        return _open_czi(path)
     is_tiff = signature.startswith(tiff_layout.SIGNATURES)
     if is_tiff and path.suffix.lower() == ".svs":
         return TiffSlide(path)
@@ -66,6 +64,16 @@ def _open(path: Path) -> Slide:
         if is_tiff:
             tiff_layout.check_directories(path)
         raise
+
+
+def _open_czi(path: Path) -> Slide:
+    try:
+        from histo_assets.slides.czi import CziSlide
+    except ModuleNotFoundError:
+        # With that cause, it is tried again.
+        reason = "CZI files need Zeiss's reader. In the Histo Assets checkout, run: make czi"
+        raise SlideError(SlideStatus.UNSUPPORTED, reason) from TemporaryError()
+    return CziSlide(path)
 
 
 def _scale_fault(slide: Slide) -> SlideError | None:

@@ -59,7 +59,7 @@ class Scratch:
                 raise error
             yield self._held[remote.url].path
 
-    def windows(self, remotes: Mapping[str, RemoteFile]) -> Generator[list[str], None, None]:
+    def windows(self, remotes: Mapping[str, RemoteFile]) -> Generator[list[str]]:
         """Yield the keys of files that have arrived or failed to. Each list is held until the next.
 
         A list fills at most about half of the room, so that downloads go on while it is used.

@@ -5,7 +5,6 @@ from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ _STRIP_PX = 32_768
 """Wider slides are read in strips, which bounds a row of blocks. Only a seam is decoded twice."""
 
 _Place = tuple[int, int]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class _View:
     side: int
 
     @classmethod
-    def of(cls, width: int, stride: int, output_px: int) -> "_View":
+    def of(cls, width: int, stride: int, output_px: int) -> _View:
         offset = (stride - width) // 2
         aligned = (k for k in (8, 4, 2) if not (width % (k * output_px) or offset % k or stride % k))
         shrink = next(aligned, 1)
@@ -56,7 +54,7 @@ class _Block:
 
 def stream_tiles(
     slide: Slide, tiles: Tiles, tiling: Tiling, sizes: Collection[int], threads: int | None = None
-) -> Generator[TileBatch, None, None]:
+) -> Generator[TileBatch]:
     """Yield batches in a fixed order, while threads decode ahead. Views come in each of the `sizes`.
 
     A tile with a corrupt chunk under its narrowest view is left out. In wider views the chunk is glass.
@@ -157,7 +155,7 @@ class _Cutter:
         return views
 
 
-def _running_ahead(items: Iterator[T], lead: int) -> Iterator[T]:
+def _running_ahead[T](items: Iterator[T], lead: int) -> Iterator[T]:
     waiting = deque(islice(items, lead))
     for item in items:
         waiting.append(item)

@@ -45,7 +45,7 @@ def place_tiles(slide: Pyramid, mask: Mask, tiling: Tiling) -> Tiles:
     for piece in mask.pieces:
         start = np.floor(piece.bounds[:2] / pitch).astype(int).clip(0)
         stop = np.minimum(np.ceil(piece.bounds[2:] / pitch).astype(int), grid.shape[::-1])
-        cells = np.stack(np.meshgrid(*map(np.arange, start, stop)), axis=-1).reshape(-1, 2)
+        cells = np.stack(np.meshgrid(*map(np.arange, start, stop, strict=True)), axis=-1).reshape(-1, 2)
         outline = shapely.Polygon(piece.exterior)
         shapely.prepare([outline, piece])
         centres = (cells + 0.5) * pitch

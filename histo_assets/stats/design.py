@@ -21,13 +21,13 @@ class Design:
     """A row for each of `rows`."""
 
     @classmethod
-    def of(cls, matrix: "Design | np.ndarray") -> "Design":
+    def of(cls, matrix: Design | np.ndarray) -> Design:
         if isinstance(matrix, Design):
             return matrix
         return cls(matrix, np.arange(len(matrix)), np.empty((len(matrix), 0)))
 
     @classmethod
-    def of_slides(cls, features: SlideFeatures, rows: pl.DataFrame) -> "Design":
+    def of_slides(cls, features: SlideFeatures, rows: pl.DataFrame) -> Design:
         return cls(features.values, features.rows_of(rows["slide_id"]), np.empty((len(rows), 0)))
 
     def __len__(self) -> int:
@@ -41,7 +41,7 @@ class Design:
     def block_rows(self) -> int:
         return max(1, BLOCK_CELLS // max(1, self.width))
 
-    def subset(self, chosen: np.ndarray | slice) -> "Design":
+    def subset(self, chosen: np.ndarray | slice) -> Design:
         return Design(self.stored, self.rows[chosen], self.covariates[chosen])
 
     def dense(self) -> np.ndarray:

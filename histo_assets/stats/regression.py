@@ -93,7 +93,7 @@ class _Model:
     """Between two variables' coefficients on the basis, this gives what they share through hidden age."""
 
     @classmethod
-    def of(cls, nuisance: np.ndarray, steps: np.ndarray | None, n_slides: np.ndarray) -> "_Model":
+    def of(cls, nuisance: np.ndarray, steps: np.ndarray | None, n_slides: np.ndarray) -> _Model:
         basis = spread_basis = orthonormal_basis(nuisance)
         if len(n_slides) and np.ptp(n_slides):
             spread_basis = orthonormal_basis(np.column_stack([basis, 1 / n_slides]))
@@ -133,7 +133,7 @@ class _Model:
         # A donor whom the covariates fit exactly, such as the only one with some grade, says nothing.
         even = squares.sum(axis=0) / kept.sum()
         excess = squares - kept * even
-        unevenness = 1 + _dot(basis.T @ weights, basis.T @ excess) / even / kept.mean()
+        unevenness = 1 + _dot(basis.T @ weights, basis.T @ excess) / even * n / kept.sum()
         kurtosis = _dot(squares, squares) / np.square(kept).sum() / even**2 - 3 - np.sqrt(24 / max(n, 1))
         of_slope = np.maximum(kurtosis, 0) * _dot(weights, weights)
         return np.fmax(unevenness, 1), np.nan_to_num(of_slope / (6 + 4 * of_slope))

@@ -38,7 +38,7 @@ class SlideFeatures:
     def _rows(self) -> dict[str, int]:
         return {slide_id: row for row, slide_id in enumerate(self.slide_ids)}
 
-    def take(self, slide_ids: Sequence[str]) -> "SlideFeatures":
+    def take(self, slide_ids: Sequence[str]) -> SlideFeatures:
         rows = self.rows_of(slide_ids)
         return replace(self, obs=self.obs[rows], values=self.values[rows])
 
@@ -50,7 +50,7 @@ def write_h5ad(features: SlideFeatures, path: Path) -> None:
     write_anndata(to_anndata(features), path)
 
 
-def write_anndata(data: "AnnData", path: Path) -> None:
+def write_anndata(data: AnnData, path: Path) -> None:
     """Through memory: on a full disk, HDF5 fails in its clean-ups, where errors cannot be caught."""
     import anndata
     import h5py
@@ -61,7 +61,7 @@ def write_anndata(data: "AnnData", path: Path) -> None:
     path.write_bytes(content.getbuffer())
 
 
-def to_anndata(features: SlideFeatures) -> "AnnData":
+def to_anndata(features: SlideFeatures) -> AnnData:
     import anndata
     import pandas as pd
 
@@ -83,7 +83,7 @@ def read_h5ad(path: Path) -> SlideFeatures:
     return from_anndata(read_anndata(path), path)
 
 
-def read_anndata(path: Path) -> "AnnData":
+def read_anndata(path: Path) -> AnnData:
     import anndata
 
     # Given a path, HDF5 would ask for a lock, which a notebook may hold.
@@ -91,7 +91,7 @@ def read_anndata(path: Path) -> "AnnData":
         return anndata.read_h5ad(file)
 
 
-def from_anndata(data: "AnnData", path: Path) -> SlideFeatures:
+def from_anndata(data: AnnData, path: Path) -> SlideFeatures:
     """`path` names the data in errors."""
     recipe = None
     if stamp := data.uns.get(UNS_KEY):

@@ -112,7 +112,7 @@ class OutputSet:
     def _written(self) -> _Digests:
         try:
             stored = json.loads(self.record.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             found = (name for name in self.recognise() if (self.folder / name).is_file())
             files = {name: [file_digest(self.folder / name)] for name in found}
         except ValueError:

@@ -30,7 +30,7 @@ def build_batch(
 
 def staged(
     workspace: Workspace, steps: Sequence[Step], keys: Sequence[str], *, force: bool = False
-) -> Generator[list[str], None, None]:
+) -> Generator[list[str]]:
     """All the keys, in windows. Remote slides that these steps must read are on disk during theirs."""
     inputs, readers = workspace.inputs, [step for step in steps if step.reads_slide]
     idle = {State.WAITING} if force else {State.WAITING, State.FRESH}

@@ -70,7 +70,7 @@ class _Layout:
     genes_in_columns: bool
 
     @classmethod
-    def of(cls, path: Path, headers: list[str], wanted: Collection[str] | None) -> "_Layout":
+    def of(cls, path: Path, headers: list[str], wanted: Collection[str] | None) -> _Layout:
         if not headers or re.match(ENSEMBL_ID, headers[0]) or headers[0] in _COMMON_GENES:
             raise HistoError(f"{path} has no header row. Add one: gene, then a name for each sample.")
         keys = [header_key(header) for header in headers]
@@ -170,7 +170,7 @@ def _read_h5ad(path: Path, wanted: Collection[str] | None) -> CountFile:
             for first in range(0, len(chosen), step):
                 block = matrix[np.array(chosen[first : first + step])]
                 values[first : first + step] = block.toarray() if is_sparse else block
-    except (OSError, KeyError, TypeError, ValueError):
+    except OSError, KeyError, TypeError, ValueError:
         raise HistoError(f"{path} is not a whole h5ad file with counts in X or the layer `counts`.") from None
     columns = {header_key(str(name)): genes[name] for name in genes.columns}
     labels = [columns[key] for key in _NAME_KEYS if key in columns and key != "description"] + [genes.index]

@@ -25,7 +25,7 @@ class Counts:
     values: np.ndarray
     """Samples x genes, float32."""
 
-    def summed(self) -> "Counts":
+    def summed(self) -> Counts:
         """One column for each symbol, in order of first appearance."""
         ids: dict[str, list[str]] = {}
         for gene, gene_ids in zip(self.genes, self.ensembl_ids, strict=True):

@@ -74,12 +74,12 @@ def _set_aside(names: list[str], path: Path | str) -> list[str]:
 def _from_h5ad(path: Path) -> SlideFeatures:
     try:
         data = read_anndata(path)
-    except (OSError, KeyError, TypeError, ValueError):
+    except OSError, KeyError, TypeError, ValueError:
         raise HistoError(f"{path} is not a whole h5ad file with slide features in X.") from None
     return features_in_anndata(data, path)
 
 
-def features_in_anndata(data: "AnnData", label: Path | str) -> SlideFeatures:
+def features_in_anndata(data: AnnData, label: Path | str) -> SlideFeatures:
     """`label` names it in errors."""
     if data.X is None or data.X.dtype.kind not in "fiub":
         raise HistoError(f"{label} has no slide features in X.")
@@ -91,7 +91,7 @@ def features_in_anndata(data: "AnnData", label: Path | str) -> SlideFeatures:
     )
 
 
-def _obs_ids(data: "AnnData", label: Path | str) -> pl.Series:
+def _obs_ids(data: AnnData, label: Path | str) -> pl.Series:
     """From a named column of `obs` before its index, which counts rows unless someone has set it."""
     index = data.obs.index
     headers = [str(index.name or ""), *map(str, data.obs.columns)]

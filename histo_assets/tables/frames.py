@@ -39,11 +39,11 @@ def _from_pandas(frame: Any, label: str) -> tuple[list[str], pl.DataFrame]:
     return [str(name) for name in frame.columns], pl.DataFrame(columns)
 
 
-def pandas_column(cells: "pd.Series") -> pl.Series:
+def pandas_column(cells: pd.Series) -> pl.Series:
     from pyarrow import ArrowException
 
     try:
         return pl.Series(cells.rename(None))
-    except (ArrowException, TypeError):
+    except ArrowException, TypeError:
         # One pandas column can mix kinds, such as 45 and "60-69".
         return pl.Series(cells.rename(None).astype("string"))

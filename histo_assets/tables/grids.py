@@ -38,7 +38,7 @@ def read_parquet(path: Path) -> Grid:
     try:
         with path.open("rb") as file:
             cells = pl.read_parquet(file)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         raise HistoError(f"{path} is a damaged or incomplete Parquet file. Write it again.") from None
     return Grid(cells.columns, cells, pl.int_range(1, cells.height + 1, eager=True))
 

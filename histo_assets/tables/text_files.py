@@ -27,7 +27,7 @@ def gunzipped(path: Path) -> Iterator[gzip.GzipFile | BufferedReader]:
     try:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except EOFError, gzip.BadGzipFile, zlib.error:
         raise HistoError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
 
 

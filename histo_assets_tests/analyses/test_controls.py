@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -11,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from histo_assets.analyses.ischemia.effects import ischemic_effects
 from histo_assets.analyses.telomeres.controls import telomere_controls
 from histo_assets.clocks.settings import ClockSettings
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, gaps_table, reference
 
 VARIANCE = pl.DataFrame({"tissue": "t000", "factor": ["age", "ischemic_minutes"], "percent": [9.0, 2.0]})
 PLAIN = ClockSettings(alpha=10, scaling="standard", permutations=99)
@@ -31,9 +30,11 @@ def test_ischemic_time_is_found_only_where_planted_and_agrees_with_statsmodels()
     )
     assert (gap["age_percent"], gap["ischemic_percent"]) == (9, 2)
     assert_calibrated(effects.filter(pl.col("tissue") != "t000")["p"])
-    data = gaps[:200].with_columns(hours=hours).to_pandas()
+    data = gaps[:200].with_columns(hours=hours)
     assert age["r"] == pytest.approx(stats.pearsonr(data["age"], data["hours"]).statistic)
-    assert gap["se_years"] == pytest.approx(smf.ols("gap_adj ~ hours + age + sex", data).fit().bse["hours"])
+    assert_agrees(
+        gap["effect_years"], gap["se_years"], reference("gap_adj ~ hours + age + sex", data).fit(), "hours"
+    )
     assert ischemic_effects(gaps.with_columns(ischemic_minutes=pl.lit(None, pl.Float64)), VARIANCE).is_empty()
 
 
@@ -61,7 +62,7 @@ def test_telomeres_follow_the_true_clock_and_shuffled_ones_agree_with_scikit_lea
 
     shuffled = np.random.default_rng(0).permuted(np.tile(gaps.select("age").to_numpy(), 99), axis=0)
     sides = np.column_stack([lengths["telomere_z"], predict(gaps, features, shuffled)])[20:]
-    design = smf.ols("telomere_z ~ age + sex", lengths[20:].to_pandas()).exog
+    design = reference("telomere_z ~ age + sex", lengths[20:]).exog
     null = np.corrcoef((sides - design @ np.linalg.lstsq(design, sides)[0]).T)[0, 1:]
     assert [row["low_shuffled_r"], row["shuffled_r"], row["high_shuffled_r"]] == pytest.approx(
         np.quantile(null, [0.025, 0.5, 0.975])

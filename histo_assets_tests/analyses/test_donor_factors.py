@@ -1,12 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 from sklearn.linear_model import RidgeCV
 
 from histo_assets.analyses.donor_factors.effects import factor_effects
 from histo_assets.analyses.donor_factors.matrix import FACTORS_SCHEMA, donor_factors
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, gaps_table, reference
 
 
 def flag_table(gaps, flags):
@@ -77,8 +76,8 @@ def test_an_effect_planted_in_one_sex_is_found_there():
     )
     assert planted["female"]["ridge_years"] == pytest.approx(5, abs=1.2)
     assert planted["female"]["ridge_p"] == 1 / 1001
-    fit = smf.ols("gap_adj ~ flag + age + sex", gaps.with_columns(flag=1 * flags[:, 0]).to_pandas()).fit()
-    assert planted["both"]["se_years"] == pytest.approx(fit.bse["flag"])
+    fit = reference("gap_adj ~ flag + age + sex", gaps.with_columns(flag=1 * flags[:, 0])).fit()
+    assert_agrees(planted["both"]["effect_years"], planted["both"]["se_years"], fit, "flag")
 
 
 def test_the_joint_model_tells_a_cause_from_its_companion():
@@ -104,11 +103,11 @@ def test_ridge_slopes_agree_with_statsmodels_penalising_the_factors_alone():
     rng = np.random.default_rng(3)
     gaps, flags = gaps_table(200, rng), 1.0 * (rng.random((200, 6)) < 0.3)
     gaps = gaps.with_columns(pl.col("gap_adj") + flags @ [3, -2, 1, 0, 0, 0] + 0.1 * pl.col("age"))
-    data = gaps.with_columns(**{f"f{at}": flag for at, flag in enumerate(flags.T)}).to_pandas()
+    data = gaps.with_columns(**{f"f{at}": flag for at, flag in enumerate(flags.T)})
     names = [f"f{at}" for at in range(6)]
-    left = np.column_stack([smf.ols(f"{y} ~ age + sex", data).fit().resid for y in ["gap_adj", *names]])
+    left = np.column_stack([reference(f"{y} ~ age + sex", data).fit().resid for y in ["gap_adj", *names]])
     alpha = RidgeCV(np.logspace(-1, 4, 16), fit_intercept=False).fit(left[:, 1:], left[:, 0]).alpha_
-    model = smf.ols("gap_adj ~ age + sex + " + " + ".join(names), data)
+    model = reference("gap_adj ~ age + sex + " + " + ".join(names), data)
     theirs = model.fit_regularized(alpha=np.isin(model.exog_names, names) * alpha / 200, L1_wt=0).params
     ours = factor_effects(gaps, flag_table(gaps, flags), permutations=19).filter(sex="both")
     assert alpha > 1

@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 from scipy.stats import fisher_exact, spearmanr
 
 from histo_assets.analyses.expression import gene_sets
@@ -13,7 +12,7 @@ from histo_assets.analyses.molecular_samples import match_samples
 from histo_assets.errors import HistoError
 from histo_assets.tables.counts import read_counts
 from histo_assets.tables.metadata import read_metadata
-from histo_assets_tests.analyses.people import assert_calibrated
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, reference
 from histo_assets_tests.analyses.transcripts import GENES, SETS, sets_of, tissue
 
 
@@ -25,8 +24,8 @@ def test_planted_genes_and_their_set_are_recovered():
     assert effects["effect_log"][:30].mean() == pytest.approx(0.02, abs=0.002)
     assert_calibrated(of_gap["p"][30:])
     assert 30 <= gene_counts(effects).filter(target="gap_adj")["n_down"].item() <= 34
-    fit = smf.ols("x ~ gap_adj + age + sex", gaps.with_columns(x=expression.values[:, 50]).to_pandas()).fit()
-    assert of_gap["p"][50] == pytest.approx(fit.pvalues["gap_adj"])
+    fit = reference("x ~ gap_adj + age + sex", gaps.with_columns(x=expression.values[:, 50])).fit()
+    assert_agrees(*of_gap["effect_log", "se_log"].row(50), fit, "gap_adj")
 
     tests = enrichment(effects, SETS).filter(target="gap_adj", direction="down")
     assert len(tests) == 40
@@ -79,8 +78,9 @@ def test_curated_genes_correlate_only_where_planted_and_agree_with_scipy():
     assert (others["low_rho"] * others["high_rho"] < 0).mean() == pytest.approx(0.95, abs=0.025)
     row, data = table.filter(gene="G50").row(0, named=True), gaps.with_columns(x=expression.values[:, 50])
     assert row["unadjusted_rho"] == pytest.approx(spearmanr(data["x"], data["gap_adj"]).statistic)
-    ranks = data.with_columns(pl.col("x", "gap_adj", "age").rank()).to_pandas()
-    assert row["p"] == pytest.approx(smf.ols("x ~ gap_adj + age + sex", ranks).fit().pvalues["gap_adj"])
+    ranks = data.with_columns(pl.col("x", "gap_adj").rank())
+    left = [reference(f"{side} ~ age + sex", ranks).fit().resid for side in ("x", "gap_adj")]
+    assert row["rho"] == pytest.approx(np.corrcoef(left)[0, 1])
     assert gene_correlations(gaps, expression, sets_of({"absent": ["X"]})).is_empty()
 
 

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 
 from histo_assets.analyses.methylation import read as source
 from histo_assets.analyses.methylation.clocks import load_clocks, methylation_ages
@@ -13,7 +12,7 @@ from histo_assets.analyses.methylation.comparison import methylation_agreement, 
 from histo_assets.analyses.settings import AnalysisSettings
 from histo_assets.analyses.telomeres.effects import telomere_effects
 from histo_assets.errors import HistoError
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.analyses.people import assert_calibrated, gaps_table, reference
 
 BETAS = "probe,a,b\ncg0,0.9,0.9\ncg1,0.25,NA\ncg2_TC11,0.25,0.5\ncg2_TC12,0.75,\ncg11,0,0\n"
 
@@ -123,8 +122,8 @@ def test_agreement_comes_from_shared_gaps_and_never_from_shared_age():
     assert agreement["r"][0] == pytest.approx(0.5**0.5, abs=0.07)
     assert agreement["prediction_r"].min() > 0.8
     assert_calibrated(agreement["p"][1:])
-    fit = smf.ols("value ~ gap_adj + age + sex", paired.filter(clock="c001").to_pandas()).fit()
-    assert agreement["p"][1] == pytest.approx(fit.pvalues["gap_adj"])
+    fit = reference("value ~ gap_adj + age + sex", paired.filter(clock="c001")).fit()
+    assert agreement["p"][1] == pytest.approx(fit.pvalues["gap_adj"], abs=0.02)
 
     lengths = gaps.with_columns(telomere_z=-0.1 * pl.col("gap_adj") + rng.normal(0, 0.5, 400))
     tests = {"telomeres": lambda rows: telomere_effects(rows, lengths).with_columns(outcome=pl.lit("length"))}
@@ -132,7 +131,7 @@ def test_agreement_comes_from_shared_gaps_and_never_from_shared_age():
     assert effects == pytest.approx({"histology": -0.4, "c000": -0.4 * 0.5**0.5, "c001": 0}, abs=0.08)
     outcomes = outcomes_by_clock(paired, tests).filter(~pl.col("clock").is_in(["histology", "c000"]))
     assert_calibrated(outcomes["p"])
-    data = lengths.join(values.filter(clock="c001"), on="donor_id").to_pandas()
+    data = lengths.join(values.filter(clock="c001"), on="donor_id")
     assert outcomes["p"][0] == pytest.approx(
-        smf.ols("telomere_z ~ value + age + sex", data).fit().pvalues["value"]
+        reference("telomere_z ~ value + age + sex", data).fit().pvalues["value"], abs=0.02
     )

@@ -8,7 +8,7 @@ from histo_assets.analyses.gap_tables import systemic_gaps
 from histo_assets.analyses.pathology.effects import burden_effects, pathology_effects
 from histo_assets.analyses.telomeres.effects import telomere_effects
 from histo_assets.figures.effects import binned_means
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, gaps_table, reference
 
 
 def findings(gaps, **flags):
@@ -27,11 +27,15 @@ def test_a_planted_category_is_recovered_and_agrees_with_statsmodels():
     assert (row["category"], row["n_cases"], row["n"]) == ("fibrosis", flag.sum(), 400)
     assert row["effect_years"] == pytest.approx(4, abs=1)
 
-    data = gaps.with_columns(flag=flag.astype(int), z=pl.col("gap_adj") / gaps["gap_adj"].std()).to_pandas()
-    assert row["p"] == pytest.approx(
-        smf.ols("gap_adj ~ flag + age + sex", data).fit().pvalues["flag"], rel=1e-6, abs=0
+    data = gaps.with_columns(flag=flag.astype(int), z=pl.col("gap_adj") / gaps["gap_adj"].std())
+    assert_agrees(
+        row["effect_years"], row["se_years"], reference("gap_adj ~ flag + age + sex", data).fit(), "flag"
     )
-    logit = smf.logit("flag ~ z + age + sex", data).fit(disp=False)
+    assert row["plain_effect_years"] == pytest.approx(
+        reference("gap_adj ~ age + flag", data).fit().params["flag"]
+    )
+    assert row["adjusted_for"] == "age, sex"
+    logit = reference("flag ~ z + age + sex", data, smf.logit).fit(disp=False)
     assert row["odds_ratio_low"] == pytest.approx(np.exp(logit.conf_int().loc["z", 0]), rel=1e-4)
     assert pathology_effects(gaps.drop("slide_id"), pathology).row(0, named=True) == row
 
@@ -59,10 +63,12 @@ def test_burden_is_recovered_and_agrees_with_a_poisson_fit():
     burden = gaps.select("donor_id", measure=pl.lit("comorbidity_count"), value=count)
     (row,) = burden_effects(gaps, burden).rows(named=True)
     assert row["effect_years"] == pytest.approx(0.8, rel=1e-6, abs=0.25)
-    data = gaps.with_columns(count=count, z=pl.col("gap_adj") / gaps["gap_adj"].std()).to_pandas()
-    poisson = smf.poisson("count ~ z + age + sex", data).fit(disp=False)
+    data = gaps.with_columns(count=count, z=pl.col("gap_adj") / gaps["gap_adj"].std())
+    poisson = reference("count ~ z + age + sex", data, smf.poisson).fit(disp=False)
     assert row["rate_ratio"] == pytest.approx(np.exp(poisson.params["z"]))
-    assert row["se_years"] == pytest.approx(smf.ols("gap_adj ~ count + age + sex", data).fit().bse["count"])
+    assert_agrees(
+        row["effect_years"], row["se_years"], reference("gap_adj ~ count + age + sex", data).fit(), "count"
+    )
     assert burden_effects(gaps, burden.clear()).is_empty()
 
 
@@ -88,8 +94,8 @@ def test_telomeres_shorten_with_the_gap_only_where_planted():
     assert effects["age_effect_sd"].mean() == pytest.approx(-0.03, rel=1e-6, abs=0.002)
     assert effects["q"][0] < 1e-6
     assert_calibrated(effects["p"][1:])
-    fit = smf.ols("telomere_z ~ gap_adj + age + sex", lengths[:200].to_pandas()).fit()
-    assert effects["low_sd", "high_sd"].row(0) == pytest.approx(tuple(fit.conf_int().loc["gap_adj"]))
+    fit = reference("telomere_z ~ gap_adj + age + sex", lengths[:200]).fit()
+    assert_agrees(*effects["effect_sd", "se_sd"].row(0), fit, "gap_adj")
     assert telomere_effects(gaps, lengths, min_donors=201).is_empty()
 
 

@@ -1,12 +1,10 @@
 import numpy as np
 import polars as pl
-import pytest
-import statsmodels.formula.api as smf
 
 from histo_assets.analyses.sex_differences.effects import sex_differences
 from histo_assets.defs.factory import build_definitions
 from histo_assets.demo.study import add_settings
-from histo_assets_tests.analyses.people import assert_calibrated, gaps_table
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, gaps_table, reference
 from histo_assets_tests.support import build_all, feature_study, histo_here
 
 
@@ -15,8 +13,9 @@ def test_a_planted_difference_equals_statsmodels():
     gaps = gaps.with_columns(pl.col("gap_adj") + 2 * (pl.col("sex") == "male"))
     unknown = gaps.head(9).with_columns(donor_id="x" + pl.col("donor_id"), sex=pl.lit(None, pl.String))
     found = sex_differences(pl.concat([gaps, unknown]), 20).row(0, named=True)
-    fit = smf.ols("gap_adj ~ sex + age", gaps.to_pandas()).fit()
-    assert (found["effect_years"], found["p"]) == pytest.approx((fit.params.iloc[1], fit.pvalues.iloc[1]))
+    assert_agrees(
+        found["effect_years"], found["se_years"], reference("gap_adj ~ age + sex", gaps).fit(), "sex[T.male]"
+    )
     assert found["low_years"] < 2 < found["high_years"]
     assert sex_differences(gaps, 200).is_empty()
 

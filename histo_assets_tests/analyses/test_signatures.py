@@ -1,13 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 from scipy import stats
 
 from histo_assets.analyses.expression.genes import Expression
 from histo_assets.analyses.expression.signature_scores import Signatures, steady_genes
 from histo_assets.analyses.expression.signatures import biological_against_calendar, signature_effects
-from histo_assets_tests.analyses.people import assert_calibrated
+from histo_assets_tests.analyses.people import assert_agrees, assert_calibrated, reference
 from histo_assets_tests.analyses.transcripts import GENES, SETS, sets_of, tissue
 
 
@@ -32,12 +31,9 @@ def test_scores_and_slopes_agree_with_scanpy_and_statsmodels():
     scores = gaps.with_columns(
         plain=data.obs["score"].to_numpy(), steady=steady_scores(gaps, expression, SETS)[:, 0]
     )
-    plain, steady = (
-        smf.ols(f"{y} ~ gap_adj + age + sex", scores.to_pandas()).fit() for y in ("plain", "steady")
-    )
-    assert [row["scanpy_effect_log"], row["effect_log"], row["se_log"]] == pytest.approx(
-        [plain.params["gap_adj"], steady.params["gap_adj"], steady.bse["gap_adj"]], rel=1e-3, abs=0
-    )
+    plain, steady = (reference(f"{y} ~ gap_adj + age + sex", scores).fit() for y in ("plain", "steady"))
+    assert row["scanpy_effect_log"] == pytest.approx(plain.params["gap_adj"], rel=1e-3)
+    assert_agrees(row["effect_log"], row["se_log"], steady, "gap_adj")
 
 
 @pytest.mark.parametrize("size", [30, 300])
@@ -80,7 +76,8 @@ def test_sets_of_correlated_genes_hold_their_error_rate():
         tables.append(
             signature_effects(gaps, Expression(expression.donors, GENES, expression.values + shared), SETS)
         )
-    assert_calibrated(pl.concat(tables).filter(pl.col("target") != "age_bio")["p"])
+    # A set must pass two tests, which makes it a little cautious.
+    assert 0.02 < (pl.concat(tables).filter(pl.col("target") != "age_bio")["p"] < 0.05).mean() < 0.07
 
 
 def test_a_signature_that_follows_biological_age_is_told_from_one_that_does_not():

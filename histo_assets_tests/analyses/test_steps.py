@@ -2,17 +2,19 @@
 
 import shutil
 
+import dagster as dg
 import numpy as np
 import polars as pl
 import pytest
 
 from histo_assets.analyses.steps.frame import Analysis
+from histo_assets.defs.instance import open_instance
 from histo_assets.demo import analyses, expression
 from histo_assets.demo.study import add_settings
 from histo_assets.engine.warehouse import FILE_NAME, query
 from histo_assets.studies.creation import create_study
 from histo_assets.studies.registry import open_workspace, switched_off
-from histo_assets_tests.support import build_all, feature_study
+from histo_assets_tests.support import build_all, feature_study, histo_here
 
 pytestmark = pytest.mark.slow
 
@@ -112,20 +114,60 @@ def test_a_small_study_has_no_analyses_and_is_told_why(tmp_path):
     assert any("analysis.min_slides" in line for line in switched_off(workspace.study))
 
 
-def test_gtex_calcified_arteries_and_atrophic_muscle_look_older(shared_data, tmp_path):
-    features = shared_data / "features/hisnuc_nuclear_features.csv"
-    create_study(tmp_path, shared_data / "gtex/GTEx Portal.csv", None, [features], [])
-    add_settings(tmp_path, {"clock": {"permutations": 0}})
-    build_all(tmp_path, "pathology_effects")
-    effects = open_workspace(tmp_path).read_table("pathology_effects")
-    for tissue, category, cases, years in [
-        ("Artery - Tibial", "calcification", 196, 4),
-        ("Muscle - Skeletal", "atrophy", 107, 3.7),
+def test_gtex_findings_outlast_the_manner_of_death_and_autolysis(shared_data, tmp_path):
+    portal = pl.read_csv(shared_data / "gtex/GTEx Portal.csv")
+    review = (
+        pl.read_csv(shared_data / "gtex/slide_review.csv").select("slide_id", "autolysis").unique("slide_id")
+    )
+    portal.join(review, left_on="Tissue Sample ID", right_on="slide_id", how="left").write_csv(
+        tmp_path / "slides.csv"
+    )
+
+    def results(features):
+        study = tmp_path / features
+        create_study(study, tmp_path / "slides.csv", None, [shared_data / "features" / features], [])
+        add_settings(study, {"clock": {"permutations": 0}})
+        build_all(study, "pathology_effects" + ",gap_correlations" * features.startswith("hisnuc"))
+        return open_workspace(study).read_table
+
+    nuclear, lung = results("hisnuc_nuclear_features.csv"), results("hipt_lung.parquet")
+    for tissue, category, cases in [
+        ("Artery - Tibial", "calcification", 196),
+        ("Muscle - Skeletal", "atrophy", 107),
     ]:
-        (row,) = effects.filter(tissue=tissue, category=category).rows(named=True)
-        assert (row["n_cases"], row["age_kind"]) == (cases, "bracket_midpoint")
-        assert row["effect_years"] == pytest.approx(years, abs=0.3)
-        assert row["q"] < 1e-6
+        (row,) = nuclear("pathology_effects").filter(tissue=tissue, category=category).rows(named=True)
+        assert (row["n_cases"], row["adjusted_for"]) == (cases, "age, sex, hardy_scale, autolysis")
+        assert (row["effect_years"] > 3, row["q"] < 1e-6) == (True, True)
+    pairs = nuclear("gap_correlations").drop_nulls("q")
+    assert pairs["effect_years"].mean() < 0.6 * pairs["plain_effect_years"].mean()
+    found = {row["category"]: row for row in lung("pathology_effects").rows(named=True)}
+    assert found["pneumonia"]["q"] < 0.05 < found["congestion"]["q"]
+    assert found["congestion"]["plain_p"] < 0.01
+
+
+def test_a_clock_that_does_not_hold_is_marked_in_the_warehouse_the_report_and_dagster(tmp_path):
+    plan = feature_study(study := tmp_path / "study")
+    features, is_liver = pl.read_parquet(plan.inputs / "features.parquet"), plan.slides["tissue"] == "Liver"
+    dealt_out = features.filter(is_liver).with_columns(pl.col("slide_id").shuffle(0))
+    pl.concat([features.filter(~is_liver), dealt_out]).write_parquet(plan.inputs / "features.parquet")
+    add_settings(study, {"analysis": {"min_slides": 50}})
+    assert (
+        "The Liver clock is no_signal"
+        in histo_here("run", study, "--select", "sex_differences,warehouse,report").output
+    )
+    assert table(study, "sex_differences").filter(pl.col("q").is_null())["tissue", "verdict"].rows() == [
+        ("Liver", "no_signal")
+    ]
+    assert table(study, "clock_metrics")["verdict"].to_list() == ["no_signal", "usable", "usable"]
+    histo_here("report", study, "--shareable", "--out", tmp_path / "shared.html")
+    for page in (study / "results" / "report.html", tmp_path / "shared.html"):
+        assert "Clocks that do not hold" in page.read_text()
+        assert "no_signal or confounded are not findings" in page.read_text()
+    with open_instance(study) as instance:
+        check = instance.get_latest_asset_check_evaluation_record(
+            dg.AssetCheckKey(dg.AssetKey("clock"), "verdict")
+        )
+    assert (check.evaluation.passed, check.evaluation.metadata["partitions"].value) == (False, ["liver"])
 
 
 def test_a_bare_table_with_odd_names_and_a_small_tissue(tmp_path):

@@ -75,4 +75,14 @@ def test_rare_flags_among_far_out_donors_are_not_discoveries():
         )
         for _ in range(100)
     ]
-    assert (pl.concat(tables)["p"] < 0.005).mean() < 0.01
+    assert (pl.concat(tables)["p"] < 0.005).mean() < 0.007
+
+
+def test_rare_flags_on_real_features_give_no_excess_of_small_p_values(shared_data):
+    rng = np.random.default_rng(6)
+    values = pl.read_csv(shared_data / "features" / "hisnuc_nuclear_features.csv").drop("Image", "sheet")
+    scores, shares = principal_components(values[:400].to_numpy())
+    flags = 1.0 * (rng.random((200, 20, 400, 1)).argsort(axis=2) < 6)
+    p = pl.concat(leave_each_out(scores, shares, list(blocks)) for blocks in flags)["p"]
+    assert (p < 0.005).mean() < 0.0075
+    assert 0.02 < (p < 0.05).mean() < 0.06

@@ -115,7 +115,7 @@ def test_commands_and_functions_have_the_same_defaults(name):
     options = inspect.signature(getattr(standalone, name)).parameters
     for key, parameter in inspect.signature(getattr(ha, name)).parameters.items():
         if (default := parameter.default) is not parameter.empty:
-            assert options[key].default == (
+            assert options[{"columns": "column"}.get(key, key)].default == (
                 ",".join(map(str, default)) if type(default) is tuple else default
             )
 

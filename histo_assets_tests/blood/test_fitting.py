@@ -132,6 +132,6 @@ def test_agreement_that_comes_from_the_manner_of_death_is_shown_as_such():
         tissue_gap=rng.normal(4 * is_slow),
         gap_adj=rng.normal(4 * is_slow),
     )
-    found = agreement(gaps).row(0, named=True)
+    found = agreement(gaps.with_columns(plain_tissue_gap="tissue_gap")).row(0, named=True)
     assert found["unadjusted_r"] > 0.7
     assert abs(found["r"]) < 0.15

@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 from histo_assets.clocks.clock import load_clock, write_clock
 from histo_assets.clocks.fitting import fit_tissue
-from histo_assets.clocks.gaps import age_gaps
 from histo_assets.clocks.scoring import score_features
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
@@ -49,7 +48,7 @@ def test_metrics_equal_independent_references():
     features, rows = tissue()
     fit = fit_tissue(features, rows, ClockSettings())
     metrics, age = fit.metrics.row(0, named=True), rows["age"].to_numpy()
-    predicted, folds = fit.predictions["predicted_age"], PredefinedSplit(fit.predictions["fold"])
+    predicted, folds = fit.gaps["predicted_age"], PredefinedSplit(fit.gaps["fold"])
     line = stats.linregress(age, predicted)
     guessed = cross_val_predict(DummyRegressor(), features.values, age, cv=folds)
     expected = {
@@ -77,9 +76,9 @@ def test_the_papers_design_equals_a_scikit_learn_pipeline():
     settings = ClockSettings(alpha=2, scaling="standard", covariates=("sex", "ischemic_minutes"))
     fit = fit_tissue(features, rows, settings)
     design = np.c_[features.values, rows["sex"] == "female", rows["sex"] == "male", rows["ischemic_minutes"]]
-    pipeline, folds = make_pipeline(StandardScaler(), Ridge(2)), PredefinedSplit(fit.predictions["fold"])
+    pipeline, folds = make_pipeline(StandardScaler(), Ridge(2)), PredefinedSplit(fit.gaps["fold"])
     expected = cross_val_predict(pipeline, design, rows["age"], cv=folds)
-    np.testing.assert_allclose(fit.predictions["predicted_age"], expected)
+    np.testing.assert_allclose(fit.gaps["predicted_age"], expected)
     assert fit.metrics["covariate_mae_years"][0] < fit.metrics["baseline_mae_years"][0]
     with pytest.raises(HistoError, match="sex, ischemic_minutes"):
         score_features(fit.clock, features)
@@ -93,13 +92,14 @@ def test_nothing_is_found_in_noise_even_when_slides_give_their_donor_away():
     metrics = pl.concat(fit.metrics for fit in fits)
     assert metrics["r2"].mean() < 0
     assert (metrics["permutation_p"] <= 0.05).sum() <= 4
+    assert (metrics["verdict"] == "no_signal").sum() >= 27
     assert 0.3 < metrics["permutation_p"].mean() < 0.7
-    assert all(fit.predictions.select(pl.n_unique("fold").over("donor_id")).max().item() == 1 for fit in fits)
+    assert all(fit.gaps.select(pl.n_unique("fold").over("donor_id")).max().item() == 1 for fit in fits)
 
 
 def test_adjusted_gaps_are_cross_fitted_ols_residuals_and_recover_planted_offsets():
     features, rows = tissue(300)
-    gaps = age_gaps(fit_tissue(features, rows, ClockSettings(permutations=0)).predictions)
+    gaps = fit_tissue(features, rows, ClockSettings(permutations=0, age_trend="linear")).gaps
     train, test = gaps.filter(pl.col("fold") != 2), gaps.filter(fold=2)
     line = sm.OLS(train["gap"].to_numpy(), sm.add_constant(train["age"].to_numpy())).fit()
     np.testing.assert_allclose(
@@ -136,7 +136,7 @@ def test_a_clock_file_scores_the_same_and_holds_no_donor(tmp_path):
     assert b"slide-0" not in stored
     assert not any(np.float64(age).tobytes() in stored or repr(age).encode() in stored for age in rows["age"])
 
-    path.write_bytes(stored.replace(b'format_version\\": 1', b'format_version\\": 9'))
+    path.write_bytes(stored.replace(b'format_version\\": 2', b'format_version\\": 9'))
     with pytest.raises(HistoError, match="format 9"):
         load_clock(path)
     path.write_bytes(stored[:-8])

@@ -5,7 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import kstest
 
+import histo_assets as ha
 from histo_assets.clocks.clock import load_clock, write_clock
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.recalibration import recalibrated
@@ -13,9 +17,9 @@ from histo_assets.clocks.scoring import FAR_FROM_TRAINING, score_features
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.errors import HistoError
 from histo_assets.stats.folds import donor_folds, splits
-from histo_assets.tables.features import read_features
-from histo_assets.tables.metadata import read_metadata
 from histo_assets_tests.clocks.made_up import made_up
+from histo_assets_tests.clocks.real_lung import frame, real_lung
+from histo_assets_tests.support import histo_here
 
 QUICK = ClockSettings(permutations=0)
 
@@ -26,20 +30,62 @@ def clock():
     return fit_tissue(data, data.obs, QUICK).clock
 
 
-def test_intervals_cover_held_out_donors_of_the_real_lung_embeddings(shared_data):
-    features = read_features(shared_data / "features" / "hipt_lung.parquet")
-    rows = read_metadata(shared_data / "gtex" / "GTEx Portal.csv")
-    rows = rows.filter(pl.col("slide_id").is_in(features.slide_ids))
-    scores = pl.concat(
-        score_features(
-            fit_tissue(features, rows.filter(train), QUICK).clock,
-            features.take(rows.filter(test)["slide_id"].to_list()),
-            rows,
+@pytest.fixture(scope="module")
+def held_out(shared_data):
+    """For each fifth of the real lung donors: a clock fitted on the rest, their features and their rows."""
+    features, rows = real_lung(shared_data)
+    table = frame(features)
+    return [
+        (
+            ha.fit(table.filter(train), rows, permutations=0).clocks["Lung"],
+            table.filter(test),
+            rows.filter(test),
         )
         for train, test in splits(donor_folds(rows["donor_id"], 5, seed=1))
+    ]
+
+
+def test_new_real_donors_of_every_decade_are_covered_and_have_no_gap_on_average(held_out):
+    scores = pl.concat(ha.score(features, clock, rows) for clock, features, rows in held_out)
+    is_covered = pl.col("age").is_between("lower", "upper")
+    decades = scores.group_by(pl.col("age") // 10).agg(
+        is_covered.mean().alias("covered"), pl.col("^gap.*$").mean()
     )
-    assert 0.87 <= scores["age"].is_between(scores["lower"], scores["upper"]).mean() <= 0.93
-    assert (scores["status"] == FAR_FROM_TRAINING).mean() < 0.02
+    assert decades["covered"].min() >= 0.8
+    assert decades["gap"].abs().max() > 10
+    assert decades["gap_adj"].abs().max() <= 2.5
+    assert 0.87 <= scores.select(is_covered).mean().item() <= 0.94
+    assert (scores["upper"] - scores["lower"]).mean() < 40
+    assert kstest(scores["gap_percentile"] / 100, "uniform").statistic < 0.06
+    assert (scores["status"] != "ok").mean() < 0.02
+
+
+def test_a_cohort_moved_by_half_an_sd_is_flagged_and_one_of_the_young_is_not(held_out, tmp_path):
+    for clock, features, rows in held_out:
+        values = pl.exclude("slide_id")
+        moved = features.with_columns(values + values.std() / 2)
+        assert (ha.score(moved, clock)["status"] == "shifted_cohort").mean() > 0.9
+        assert "shifted_cohort" not in ha.score(features.filter(rows["age"] < 42), clock)["status"]
+    write_clock(clock, tmp_path / "a.clock")
+    moved.write_parquet(tmp_path / "f.parquet")
+    said = histo_here(
+        "score", tmp_path / "f.parquet", "--clock", tmp_path / "a.clock", "--out", tmp_path / "s.csv"
+    )
+    assert said.output.startswith("As a group, these slides differ")
+
+
+def test_an_age_that_the_clock_never_saw_is_flagged(clock):
+    new = made_up(2, n_features=30, seed=1)
+    scores = score_features(clock, new, new.obs.with_columns(age=pl.Series([50.0, 4.0])))
+    assert scores["status"].to_list() == ["ok", "age_outside_training"]
+    assert scores["reason"][1].endswith("from 20 to 80")
+
+
+@given(st.lists(st.floats(-50, 200), min_size=1))
+def test_an_interval_holds_its_own_prediction_and_rises_with_it(clock, predicted):
+    lower, upper = clock.card.interval(predicted := np.sort(predicted))
+    assert ((lower <= predicted) & (predicted <= upper)).all()
+    assert min(np.diff(lower, prepend=-99).min(), np.diff(upper, prepend=-99).min()) >= 0
 
 
 @pytest.mark.parametrize(

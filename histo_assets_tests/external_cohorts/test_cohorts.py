@@ -15,9 +15,10 @@ from histo_assets.engine.status import failures, notes
 from histo_assets.errors import HistoError
 from histo_assets.external_cohorts.steps.cohorts import study_cohorts
 from histo_assets.external_cohorts.steps.scoring import due_slides
-from histo_assets.slides.writing import write_picture_as_svs
+from histo_assets.slides.writing import write_czi, write_picture_as_svs
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.defs.serving import dagster_ui, wait_for
+from histo_assets_tests.slides.builders import pink
 from histo_assets_tests.support import build_all, contents
 
 pytestmark = pytest.mark.slow
@@ -51,7 +52,7 @@ def test_only_new_slides_are_scored_and_earlier_scores_stay(study, slides, monke
     scored, first = run(study)
     assert scored == ["a"]
     assert first.select("cohort", "is_tissue_matched").row(0) == ("St. Mary's", True)
-    write_other_scanner_slide(study / "incoming" / "b.czi", 60, np.random.default_rng(0))
+    write_other_scanner_slide(study / "incoming" / "b.tif", 60, np.random.default_rng(0))
     assert run(study)[0] == ["b"]
 
     shutil.copy(slides[1], study / "incoming" / "a.svs")
@@ -68,7 +69,7 @@ def test_only_new_slides_are_scored_and_earlier_scores_stay(study, slides, monke
     (study / "incoming" / "a.svs").touch()
     assert len(run(study)[1]) == 3
 
-    (study / "incoming" / "b.czi").unlink()
+    (study / "incoming" / "b.tif").unlink()
     add_settings(study, {"clock": {"alpha": 500.0}})
     scored, scores = run(study)
     assert scored == ["a"]
@@ -80,7 +81,8 @@ def test_only_new_slides_are_scored_and_earlier_scores_stay(study, slides, monke
 
 @pytest.mark.parametrize("suffix", [".svs", ".czi"])
 def test_a_file_waits_while_it_is_fresh_or_incomplete(study, slides, tmp_path, suffix):
-    write_other_scanner_slide(tmp_path / "whole.czi", 60, np.random.default_rng(0))
+    if suffix == ".czi":
+        write_czi(tmp_path / "whole.czi", pink(1000, 1000), 0.5)
     whole = (slides[0] if suffix == ".svs" else tmp_path / "whole.czi").read_bytes()
     path = study / "incoming" / f"a{suffix}"
     for share in (0, 0.01, 0.5, 0.95):

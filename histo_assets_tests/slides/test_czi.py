@@ -4,7 +4,6 @@ import signal
 
 import numpy as np
 import pytest
-from pylibCZIrw import czi
 
 from histo_assets.errors import SlideStatus
 from histo_assets.slides.base import Box
@@ -74,6 +73,8 @@ def test_a_corrupt_field_is_dropped_while_threads_read_the_rest(tmp_path):
     ],
 )
 def test_refusals(tmp_path, pixels, status):
+    from pylibCZIrw import czi
+
     with czi.create_czi(str(path := tmp_path / "a.czi")) as file:
         file.write(pixels)
     with refused(status):

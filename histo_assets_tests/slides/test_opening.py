@@ -13,6 +13,7 @@ from PIL import Image
 from histo_assets.errors import SlideError, SlideStatus
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.writing import write_czi, write_picture_as_svs
+from histo_assets_tests.conftest import HAS_CZI
 from histo_assets_tests.slides.builders import (
     HALF_MICRON,
     on_white,
@@ -32,7 +33,8 @@ FORMATS = ["a.svs", "a.czi", "a.tif"]
 def good(tmp_path_factory):
     folder = tmp_path_factory.mktemp("good")
     write_picture_as_svs(folder / "a.svs", PICTURE, 0.5)
-    write_czi(folder / "a.czi", PICTURE, 0.5, chunk=256)
+    if HAS_CZI:
+        write_czi(folder / "a.czi", PICTURE, 0.5, chunk=256)
     tifffile.imwrite(folder / "a.tif", PICTURE, tile=(128, 128), compression="zlib", **HALF_MICRON)
     return folder
 
@@ -158,7 +160,7 @@ def test_absurd_dimensions(good, tmp_path, name, side, status):
         open_slide(path)
 
 
-def test_a_canvas_larger_than_any_slide(tmp_path):
+def test_a_czi_canvas_larger_than_any_slide(tmp_path):
     blocks = [(PICTURE[:64, :64], at, at, 1, 0) for at in (0, 900_000)]
     write_jpeg_xr_czi(path := tmp_path / "a.czi", blocks, 0.5)
     with refused(SlideStatus.TOO_LARGE, "450 x 450 mm"):

@@ -76,7 +76,7 @@ def _draw(task: Task) -> None:
     task.write_table(chosen.with_columns(tile_age_mean=means, tile_age_sd_years=spreads).select(*_SCHEMA))
 
 
-def slide_picture(task: Task) -> "Thumbnail":
+def slide_picture(task: Task) -> Thumbnail:
     """The stored thumbnail, unless that is a blur of a few pixels and the small slide is at hand."""
     from histo_assets.age_maps.strips import SIDE_PX
     from histo_assets.slides.plane import Plane

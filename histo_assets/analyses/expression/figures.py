@@ -109,7 +109,7 @@ def _by_target(
             _waterfall(parts[-1].subplots(), table)
 
 
-def _waterfall(axes: "Axes", effects: pl.DataFrame) -> None:
+def _waterfall(axes: Axes, effects: pl.DataFrame) -> None:
     means = effects.pivot("target", index="gene_set", values="decade", aggregate_function="mean").fill_null(0)
     shown = means.sort(pl.col("age").abs(), "gene_set").tail(_SETS_SHOWN).sort("age", "gene_set")
     rows = np.arange(len(shown))

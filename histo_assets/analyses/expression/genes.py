@@ -46,7 +46,7 @@ class Expression:
         donors: Sequence[str],
         genes: Sequence[str],
         library_size: LibrarySize = "steady",
-    ) -> "Expression":
+    ) -> Expression:
         """Replicates are averaged, and genes that are silent or constant are dropped."""
         sizes = steady_library_sizes(counts) if library_size == "steady" else None
         values = donor_means(log_cpm(counts, sizes), np.array(donors))
@@ -54,7 +54,7 @@ class Expression:
         return cls(sorted(set(donors)), np.array(genes)[kept].tolist(), values[:, kept].astype(np.float32))
 
     @classmethod
-    def read(cls, path: Path) -> "Expression":
+    def read(cls, path: Path) -> Expression:
 
         data = read_anndata(path)
         return cls(data.obs_names.tolist(), data.var_names.tolist(), np.asarray(data.X))

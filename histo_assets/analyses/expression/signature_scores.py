@@ -24,7 +24,7 @@ class Signatures:
     """Sets x genes: the other genes of the members' expression bins."""
 
     @classmethod
-    def within(cls, expression: Expression, gene_sets: pl.DataFrame) -> "Signatures":
+    def within(cls, expression: Expression, gene_sets: pl.DataFrame) -> Signatures:
         place = {gene.upper(): at for at, gene in enumerate(expression.genes)}
         ranks = pl.Series(expression.values.mean(axis=0, dtype=np.float64)).rank("min").to_numpy()
         bins = ranks // max(round(len(ranks) / (_BINS - 1)), 1)

@@ -51,7 +51,7 @@ class LinearClock:
     transform: str
 
     @classmethod
-    def load(cls, name: str, settings: MethylationClock) -> "LinearClock":
+    def load(cls, name: str, settings: MethylationClock) -> LinearClock:
         weights, stored = read_coefficients(settings.coefficients)
         intercept = stored if settings.intercept is None else settings.intercept
         if intercept is None:
@@ -78,7 +78,7 @@ class PyagingClock:
     probes: list[str]
 
     @classmethod
-    def load(cls, name: str) -> "PyagingClock":
+    def load(cls, name: str) -> PyagingClock:
         pyaging = import_extra("pyaging", "methylation")
         try:
             features = pyaging.pred.load_clock(name, verbose=False).features

@@ -32,7 +32,7 @@ class Betas:
     """Samples x probes, NaN where missing."""
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame) -> "Betas":
+    def from_table(cls, table: pl.DataFrame) -> Betas:
         return cls(table.columns[1:], table["probe"].to_list(), table.drop("probe").to_numpy().T)
 
 
@@ -114,7 +114,7 @@ def _read_stream(path: Path, probes: Collection[str]) -> tuple[list[str], pl.Dat
                     blocks.append(parse()[1:])
                     lines.clear()
             blocks.append(parse()[1:])
-        except (ValueError, pl.exceptions.PolarsError):
+        except ValueError, pl.exceptions.PolarsError:
             raise HistoError(
                 f"{path} is incomplete, or not UTF-8 text with a beta for each probe and sample."
             ) from None

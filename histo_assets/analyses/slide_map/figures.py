@@ -42,7 +42,7 @@ def draw_slide_map(path: Path, slides: pl.DataFrame) -> None:
 
 
 def scatter_map(
-    axes: "Axes", points: pl.DataFrame, space: str, colour: str, title: str, *, has_key: bool = True
+    axes: Axes, points: pl.DataFrame, space: str, colour: str, title: str, *, has_key: bool = True
 ) -> None:
     from matplotlib.ticker import MaxNLocator
 

@@ -17,7 +17,7 @@ MIN_POINTS = 5
 _COMPONENTS, _NEIGHBOURS = 50, 15
 
 
-def neighbour_graph(values: np.ndarray) -> "AnnData":
+def neighbour_graph(values: np.ndarray) -> AnnData:
     import scanpy as sc
 
     data = sc.AnnData(values.astype(np.float32))
@@ -30,7 +30,7 @@ def neighbour_graph(values: np.ndarray) -> "AnnData":
     return data
 
 
-def embed(values: np.ndarray) -> "AnnData | None":
+def embed(values: np.ndarray) -> AnnData | None:
     """`X_pca` and `X_umap` in `obsm`, and the neighbour graph. None if there is too little to map."""
     if len(values) < MIN_POINTS or values.shape[1] < 2:
         return None
@@ -42,7 +42,7 @@ def embed(values: np.ndarray) -> "AnnData | None":
     return data
 
 
-def map_slides(features: np.ndarray) -> "AnnData | None":
+def map_slides(features: np.ndarray) -> AnnData | None:
     return embed(z_scores(features))
 
 

@@ -54,7 +54,7 @@ def _survey(study: Study) -> _Survey:
             if (kept := json.loads(memo.read_bytes()))[0] == version:
                 return _Survey(*kept[1])
         metadata = read_metadata(path, ["donor_id", "tissue"], study.inputs.columns)
-    except (HistoError, OSError):
+    except HistoError, OSError:
         # The graph must still load: raw_slides reports the fault.
         return _Survey(has_pathology=False, has_ischemic_time=False, tissue_sizes=[])
     survey = _Survey(

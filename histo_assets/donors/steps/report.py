@@ -100,4 +100,4 @@ def _shareable_section(slides: pl.DataFrame) -> Section:
 
 def _size(slides: pl.DataFrame) -> str:
     counts = (len(slides), slides["donor_id"].n_unique(), slides["tissue"].n_unique())
-    return "{} of {} in {}".format(*map(counted, counts, ("slide", "donor", "tissue")))
+    return "{} of {} in {}".format(*map(counted, counts, ("slide", "donor", "tissue"), strict=True))

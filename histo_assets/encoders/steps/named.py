@@ -72,7 +72,7 @@ def tile_feature_step(study: Study, name: str) -> str:
     return f"features/{keys[source]}"
 
 
-def opened(workspace: Workspace, name: str) -> "Encoder":
+def opened(workspace: Workspace, name: str) -> Encoder:
     from histo_assets.encoders.opening import open_encoder
 
     embedding = workspace.study.embedding
@@ -83,7 +83,7 @@ def opened(workspace: Workspace, name: str) -> "Encoder":
     )
 
 
-def with_encoders(tasks: Sequence[Task], names: Mapping[str, str]) -> tuple[list[Task], list["Encoder"]]:
+def with_encoders(tasks: Sequence[Task], names: Mapping[str, str]) -> tuple[list[Task], list[Encoder]]:
     """The tasks of a shared pass whose models load, and those models. The others get their errors."""
     encoders = []
     for task in tasks:
@@ -96,7 +96,7 @@ def with_encoders(tasks: Sequence[Task], names: Mapping[str, str]) -> tuple[list
     return [task for task in tasks if not task.error], encoders
 
 
-def loaded_once(workspace: Workspace, name: str, load: Callable[[], "Encoder"]) -> "Encoder":
+def loaded_once(workspace: Workspace, name: str, load: Callable[[], Encoder]) -> Encoder:
     """A model that fails to load is tried once in a run, not once for each slide."""
     if name not in workspace.unloadable:
         try:

@@ -169,7 +169,7 @@ def _unloadable(workspace: Workspace, by_recipe: dict[str, dict[str, Clock]]) ->
     return errors
 
 
-def _encoder(workspace: Workspace, recipe_id: str, group: dict[str, Clock]) -> "Encoder":
+def _encoder(workspace: Workspace, recipe_id: str, group: dict[str, Clock]) -> Encoder:
     from histo_assets.external_cohorts.tile_scoring import encoder_for
 
     clock, embedding = next(iter(group.values())), workspace.study.embedding

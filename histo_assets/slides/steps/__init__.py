@@ -78,7 +78,7 @@ def with_slide(settings: object, workspace: Workspace, key: str) -> object:
 
 
 @contextmanager
-def open_partition(task: Task) -> Iterator["Slide"]:
+def open_partition(task: Task) -> Iterator[Slide]:
     from histo_assets.slides.opening import open_slide
 
     if (file := task.workspace.inputs.slide_files.get(task.key)) is None:

@@ -1,0 +1,5 @@
+# pylibCZIrw is built from its source, which would otherwise clone and compile curl, Eigen and zstd too.
+set(LIBCZI_BUILD_CURL_BASED_STREAM OFF CACHE BOOL "" FORCE)
+set(LIBCZI_BUILD_PREFER_EXTERNALPACKAGE_EIGEN3 ON CACHE BOOL "" FORCE)
+set(LIBCZI_BUILD_PREFER_EXTERNALPACKAGE_ZSTD ON CACHE BOOL "" FORCE)
+set(zstd_DIR "${CMAKE_CURRENT_LIST_DIR}" CACHE PATH "")
