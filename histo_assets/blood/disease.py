@@ -145,8 +145,8 @@ def _calls(contrasts: Sequence[Contrast], sizes: np.ndarray, threshold_years: fl
     for cases, controls in contrasts:
         ranked = np.sort(controls)
         wins += (ranked.searchsorted(cases, "left") + ranked.searchsorted(cases, "right")).sum()
-        true += (cases - controls.mean() > threshold_years).sum()
-        false += (controls - controls.mean() > threshold_years).sum()
+        true += int((cases - controls.mean() > threshold_years).sum())
+        false += int((controls - controls.mean() > threshold_years).sum())
     n_cases, n_controls = sizes.sum(axis=0)
     return {
         "auroc": wins / 2 / sizes.prod(axis=1).sum(),

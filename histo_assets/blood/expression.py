@@ -35,7 +35,7 @@ def donor_expression(counts: Counts, samples: pl.DataFrame, min_expression: floa
         np.unique(donors).tolist(),
         [counts.genes[at] for at in genes],
         [counts.ensembl_ids[at] for at in genes],
-        donor_means(values[np.ix_(has_reads, genes)], donors).astype(np.float32),
+        donor_means(values[:, genes][has_reads], donors).astype(np.float32),
     )
 
 

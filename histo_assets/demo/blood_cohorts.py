@@ -1,6 +1,6 @@
 """Synthetic blood, and disease cohorts in ARCHS4's layout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +78,7 @@ def write_archs4(
     import h5py
 
     n = len(counts)
-    ordinary = {
+    ordinary: dict[str, Iterable[object]] = {
         "geo_accession": [f"GSM{9_000_001 + at}" for at in range(n)],
         "source_name_ch1": ["synthetic"] * n,
         "instrument_model": ["Illumina HiSeq 2500"] * n,

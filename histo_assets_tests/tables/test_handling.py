@@ -18,7 +18,7 @@ def test_batches_are_those_of_all_such_columns_together(write):
 def test_autolysis_is_a_number_or_a_word(write):
     path = write("slide_id,Autolysis\na,None\nb,Severe\nc,1\nd,NA\n")
     assert read_metadata(path, ())["autolysis"].to_list() == [0, 3, 1, None]
-    with pytest.raises(HistoError, match="row 2.*not a grade"):
+    with pytest.raises(HistoError, match=r"row 2.*not a grade"):
         read_metadata(write("slide_id,SMATSSCR\na,bad\n"), ())
 
 
