@@ -1,4 +1,4 @@
-"""Whether ages are exact, and what to say where they are not."""
+"""Whether ages are exact, what to say where they are not, and how finely to write them."""
 
 import polars as pl
 
@@ -17,3 +17,13 @@ def age_caveat(age_kind: str) -> str | None:
     if not used:
         return None
     return f"{'Some ages' if 'exact' in age_kind else 'Ages'} are {' or '.join(used)}, not exact ages."
+
+
+def years(value: float, sign: str = "") -> str:
+    """To a tenth, or finer for the ages and errors of a short life."""
+    return f"{value:{sign}z.{1 if abs(value) >= 2 else 2}f}"
+
+
+def age_step(ages: pl.Series) -> float:
+    """A round width for bands of age: a decade for people, and less where even the oldest are young."""
+    return next((step for step in (10, 2, 0.5) if (ages >= 2 * step).any()), 0.1)

@@ -11,6 +11,8 @@ from histo_assets.errors import HistoError
 STUDY_VARIABLE = "HISTO_STUDY"
 GPU_VARIABLE = "HISTO_POD_GPUS"
 
+_DAY_S = 24 * 3600
+
 
 def served_study() -> Path:
     if not (folder := os.environ.get(STUDY_VARIABLE)):
@@ -32,9 +34,13 @@ def child_environment(**variables: str) -> dict[str, str]:
     return {**os.environ, **variables}
 
 
-def disable_telemetry() -> None:
-    """Must run before huggingface_hub is imported, which reads the variable once."""
+def configure_model_hub() -> None:
+    """Must run before huggingface_hub is imported, which reads its variables once."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    # Mirrors advise a timeout of decades, and over 24 days overflows in the hub's HTTP client.
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        if (seconds := os.environ.get(name, "")).isdigit():
+            os.environ[name] = str(min(int(seconds), _DAY_S))
 
 
 @cache

@@ -7,7 +7,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from histo_assets.environment import configure_model_hub
 from histo_assets_tests.support import histo
+
+configure_model_hub()  # Some tests import timm before any of the package.
 
 pytest_plugins = ["histo_assets_tests.encoders.fixtures"]
 

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import polars as pl
 
+from histo_assets.age_kinds import years
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import tile_ages
 from histo_assets.figures.style import DIVERGING, clipped, figure
@@ -18,10 +19,8 @@ from histo_assets.slides.tiles import Tiles
 N_EXAMPLES = 6
 
 _ROWS_AT_ONCE = 1024
-_CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-_NOTE = (
-    "The slide's age is the mean of all its tiles'. One tile's is far less certain, and may be impossible."
-)
+CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
+NOTE = "The slide's age is the mean of all its tiles'. One tile's is far less certain, and may be impossible."
 
 
 @dataclass(frozen=True)
@@ -39,16 +38,20 @@ class AgeMap:
 
     @property
     def colour_range(self) -> tuple[float, float]:
-        """Centred on the slide's age, and not set by a few wild tiles."""
-        mean = self.ages.mean()
-        reach = max(1.0, np.quantile(np.abs(self.ages - mean), 0.98))
-        return mean - reach, mean + reach
+        return colour_range(self.ages)
 
     @property
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """The oldest- and the youngest-looking tiles, most extreme first."""
         order, n = np.argsort(self.ages), np.clip(len(self.ages) // 2, 1, N_EXAMPLES)
         return order[::-1][:n], order[:n]
+
+
+def colour_range(ages: np.ndarray) -> tuple[float, float]:
+    """Centred on the slide's age, and not set by a few wild tiles."""
+    mean = ages.mean()
+    reach = max(abs(mean) / 50, np.quantile(np.abs(ages - mean), 0.98), 1e-6)
+    return mean - reach, mean + reach
 
 
 def read_age_map(clock: Clock, tile_file: Path, tiles: Tiles, row: pl.DataFrame) -> AgeMap:
@@ -62,19 +65,19 @@ def read_age_map(clock: Clock, tile_file: Path, tiles: Tiles, row: pl.DataFrame)
     return AgeMap(replace(tiles, cells=cells), np.concatenate(ages))
 
 
-def write_age_geojson(age_map: AgeMap, path: Path) -> None:
-    """Tiles in level-0 pixels, each with its age as a measurement and as a colour."""
+def write_age_geojson(corners: np.ndarray, sides: np.ndarray, ages: np.ndarray, path: Path) -> None:
+    """Tiles by their top-left corners in level-0 pixels, each with its age as a measurement and as a colour."""
     from matplotlib import colormaps, colors
 
-    squares = np.rint((age_map.tiles.cells[:, None] + _CORNERS) * age_map.tiles.pitch).astype(int).tolist()
-    shades = colormaps[DIVERGING](colors.Normalize(*age_map.colour_range)(age_map.ages), bytes=True)[:, :3]
+    squares = np.rint(corners[:, None] + CORNERS * sides).astype(int).tolist()
+    shades = colormaps[DIVERGING](colors.Normalize(*colour_range(ages))(ages), bytes=True)[:, :3]
     features = [
         {
             "type": "Feature",
             "geometry": {"type": "Polygon", "coordinates": [square]},
             "properties": {"objectType": "tile", "color": shade, "measurements": {"age_years": age}},
         }
-        for square, shade, age in zip(squares, shades.tolist(), age_map.ages.round(3).tolist(), strict=True)
+        for square, shade, age in zip(squares, shades.tolist(), ages.round(3).tolist(), strict=True)
     ]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
@@ -86,7 +89,7 @@ def draw_age_map(
     grid = age_map.grid
     slide_width, slide_height = thumbnail.pixels.shape[1::-1] * thumbnail.scale
     grid_width, grid_height = grid.shape[::-1] * age_map.tiles.pitch
-    with figure(path, 8, 7, _NOTE) as drawing:
+    with figure(path, 8, 7, NOTE) as drawing:
         drawing.suptitle("\n".join(clipped(line, 100) for line in title))
         top, *rows = drawing.subfigures(3, 1, squeeze=False, height_ratios=(2.5, 1, 1))[:, 0]
         plain, mapped = top.subplots(1, 2)
@@ -111,4 +114,4 @@ def draw_age_map(
                 axes.set_axis_off()
             for axes, index in zip(panels, indices, strict=False):
                 axes.imshow(pictures[index])
-                axes.set_title(f"{age_map.ages[index]:.0f} years")
+                axes.set_title(f"{years(age_map.ages[index])} years")

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from histo_assets.age_kinds import years
 from histo_assets.age_maps.maps import AgeMap
 from histo_assets.figures.rendering import render
 from histo_assets.figures.style import DIVERGING, clipped
@@ -58,7 +59,7 @@ def draw_age_strip(tissue: str, slides: Sequence[MappedSlide], path: Path) -> No
         panels.append(
             {
                 "title": _label(slide.slide_id, 26),
-                "subtitle": f"Age {slide.age:.1f}, predicted {slide.predicted_age:.1f} years",
+                "subtitle": f"Age {years(slide.age)}, predicted {years(slide.predicted_age)} years",
                 "picture": as_jpeg(Image.fromarray(slide.thumbnail.pixels), SIDE_PX),
                 "size": (zoom * slide.size).round(2).tolist(),
                 "grid": buffer.getvalue(),

@@ -1,7 +1,7 @@
 """Features and a metadata table to clocks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -10,15 +10,17 @@ from tqdm import tqdm
 from histo_assets.api.inputs import PathLike, as_path
 from histo_assets.api.outputs import FIT_TABLES, UNUSED_SCHEMA, fit_outputs
 from histo_assets.clocks.clock import Clock, clock_files, write_clock
+from histo_assets.clocks.controls import with_controls
 from histo_assets.clocks.fitting import fit_tissue
-from histo_assets.clocks.scoring import with_donors_values
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.clocks.tissues import choose_training
 from histo_assets.donors.exclusions import Exclusions
 from histo_assets.errors import HistoError, first_few
 from histo_assets.store.exports import write_csv
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.donor_values import with_donors_values
 from histo_assets.tables.matching import match, respell
+from histo_assets.tables.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Fitted:
     notes: list[str]
     """What was matched and what was left out."""
     _inputs: Sequence[Path] = ()
+    _failures: Mapping[str, object] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         """Without the age gaps, so that a saved notebook holds no donor's age."""
@@ -51,8 +54,9 @@ class Fitted:
 
 
 def fit_clocks(
-    features: SlideFeatures, metadata: pl.DataFrame, settings: ClockSettings, exclusions: Exclusions
+    features: SlideFeatures, table: Metadata, settings: ClockSettings, exclusions: Exclusions
 ) -> Fitted:
+    metadata = table.rows
     features = respell(features, metadata)
     matching = match(features.slide_ids, metadata)
     notes = [*matching.describe(), *features.notes]
@@ -64,7 +68,7 @@ def fit_clocks(
         notes.append(f"Rows without an age: {len(ageless):,} ({first_few(ageless)})")
     reasons |= dict.fromkeys(ageless, "no age")
     rows = rows.filter(~pl.col("slide_id").is_in(list(reasons)))
-    training = choose_training(features, rows, settings)
+    training = choose_training(features, with_controls(rows, table.every_column, settings.controls), settings)
     usable, skipped, notes = training.usable, training.skipped, notes + training.notes
     if not usable:
         raise HistoError("\n".join(["No clock can be fitted.", *notes]))
@@ -75,6 +79,7 @@ def fit_clocks(
     }
     reasons |= dict.fromkeys(matching.without_row, "no metadata row")
     reasons |= dict.fromkeys(matching.without_slide, "no features")
+    reasons |= {slide_id: str(error) for slide_id, error in features.failures.items()}
 
     fits = {
         tissue: fit_tissue(features, of_tissue, settings)
@@ -86,4 +91,5 @@ def fit_clocks(
         age_gaps=pl.concat(fit.gaps for fit in fits.values()),
         unused=pl.DataFrame(list(reasons.items()), schema=UNUSED_SCHEMA, orient="row"),
         notes=notes,
+        _failures=features.failures,
     )

@@ -23,7 +23,7 @@ TILE_ENDINGS = (".tiles.parquet", ".overlay.png")
 MAP_ENDINGS = (".ages.geojson", ".ages.png")
 
 _NEW_COLUMNS = (
-    *("verdict", "verdict_reason", "n_batches", *BATCH_METRICS, "expected_age", "batch"),
+    *("verdict", "verdict_reason", "n_batches", *BATCH_METRICS, "expected_age", "batch", "in_training"),
     *("gap_adj", "gap_percentile", "clock_verdict"),
 )
 """Outputs of version 0.1.0 lack these, but for `gap_adj` beside `fold`."""
@@ -155,7 +155,7 @@ def _is_our_h5ad(path: Path) -> bool:
     import h5py
 
     columns = "slide_id n_tiles n_dropped_tiles blurred_share device precision max_tiles sampling_seed"
-    columns += " scanner slide_mpp stain_depth stain_hue grain_px"
+    columns += " scanner slide_mpp stain_depth stain_hue grain_px is_synthetic"
     with h5py.File(path, locking=False) as file:
         is_plain = not any(len(file.get(name, ())) for name in ("obsm", "obsp", "varm", "varp", "layers"))
         return (

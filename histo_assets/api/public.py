@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -25,7 +27,8 @@ from histo_assets.api.outputs import tile_features_output
 from histo_assets.api.scoring import score_feature_set, score_inputs
 from histo_assets.clocks import clock as clock_files
 from histo_assets.clocks.age_trend import Shape
-from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.clock import SYNTHETIC_CLOCK, Clock
+from histo_assets.clocks.published import fetch_clock, is_published
 from histo_assets.clocks.settings import ClockSettings, Covariate, Regressor
 from histo_assets.donors.exclusions import Exclusions
 from histo_assets.encoders.settings import Embedding
@@ -119,6 +122,8 @@ def fit(
     permutations: int = 200,
     seed: int = 0,
     age_trend: Shape = "flexible",
+    controls: str | None = None,
+    synthetic: bool = False,
     columns: Columns = None,
 ) -> Fitted:
     """Fit a clock for each tissue, and measure it on held-out donors.
@@ -126,20 +131,28 @@ def fit(
     `metadata` has `slide_id`, `donor_id`, `tissue` and `age`. `alpha` fixes the ridge penalty, which is
     otherwise tuned. `permutations` is the number of refits with shuffled ages. `columns` gives the
     headers of columns that go by other names, as in `{"age": "Age at biopsy", "batch": ["Stain run"]}`.
+    With `controls="group=control"`, clocks learn from those slides alone and give gaps for all.
     """
     model = {"regressor": regressor, "alpha": alpha, "covariates": covariates, "scaling": scaling}
+    model |= {"controls": controls, "synthetic": synthetic}
     settings = ClockSettings.checked(
         model | {"folds": folds, "permutations": permutations, "seed": seed, "age_trend": age_trend}
     )
     table = as_metadata(metadata, FOR_FITTING, columns)
     # Rare tissues matter only to the analyses of a study, so here they get their clocks.
     exclusions = Exclusions(slides=Exclusions.known_for(table.rows).slides)
-    fitted = fit_clocks(as_features(features), table.rows, settings, exclusions)
+    fitted = fit_clocks(as_features(features), table, settings, exclusions)
     return replace(fitted, notes=fitted.notes + table.unused, _inputs=paths_among(features, metadata))
 
 
 def load_clock(path: PathLike) -> Clock:
-    """Read a `.clock` file. It holds only numbers and text, so loading runs no code from it."""
+    """Read a `.clock` file, from disk or from `https://`, `s3://` or `hf://OWNER/NAME/FILE`.
+
+    It holds only numbers and text, so loading runs no code from it.
+    """
+    if is_published(path):
+        with TemporaryDirectory() as scratch:
+            return fetch_clock(str(path), Path(scratch, "fetched.clock"))
     return clock_files.load_clock(as_path(path))
 
 
@@ -163,6 +176,8 @@ def score(
     """
     _check_model_options(device, precision, seed)
     clock = clock if isinstance(clock, Clock) else load_clock(clock)
+    if clock.card.is_synthetic:
+        warnings.warn(SYNTHETIC_CLOCK, stacklevel=2)
     table = None if metadata is None else as_metadata(metadata, (), columns).rows
     if is_in_memory(inputs):
         if tolerance is not None or maps is not None:

@@ -1,7 +1,9 @@
 """A clock's scores for slides or for a feature file."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ from histo_assets.clocks.cohort_shift import with_cohort_shift
 from histo_assets.clocks.scoring import (
     Expectation,
     check_covariates,
+    clock_columns,
     failed_scores,
     metadata_row,
     require_linear,
@@ -21,12 +24,15 @@ from histo_assets.clocks.scoring import (
     slide_recipe,
     with_gaps,
 )
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import Device, Precision
-from histo_assets.slides.files import SlideFile, find_slides
+from histo_assets.slides.files import SlideFile, find_slides, one_file_per_id
 from histo_assets.store.features import SlideFeatures
+from histo_assets.store.folders import search
+from histo_assets.tables.feature_folders import feature_files, is_tile_file, pool_files
 from histo_assets.tables.feature_sets import read_feature_files
 from histo_assets.tables.matching import respell
+from histo_assets.tables.spelling import SLIDE_SUFFIXES
 
 if TYPE_CHECKING:
     from histo_assets.slides.base import Slide
@@ -47,22 +53,70 @@ def score_inputs(
     seed: int = 0,
     maps: Path | None = None,
 ) -> pl.DataFrame:
-    """A row for each slide, failed ones too. Inputs are slides, folders of slides, or feature files.
+    """A row for each slide, failed ones too. Inputs are slides, feature files, or folders of either.
 
     With `tolerance`, in years, only a sample of tiles is embedded. `maps` is a folder for age maps.
     """
     tables = [path for path in inputs if path.name.lower().endswith(_FEATURE_SUFFIXES)]
+    folders = [path for path in inputs if _holds_features(path, clock)]
     if tolerance is not None and not 0 < tolerance < float("inf"):
         raise HistoError("The tolerance must be a number of years above zero.")
     if tolerance or maps:
         if tables:
             raise HistoError(f"Age maps and a tolerance need slides, and {tables[0]} is a feature file.")
+        if tolerance and folders:
+            raise HistoError(f"A tolerance needs slides, and {folders[0]} has features.")
         require_linear(clock)
     scores = [score_feature_set(feature_set, clock, metadata) for feature_set in _feature_sets(tables, clock)]
-    if others := [path for path in inputs if path not in tables]:
+    scores += [_score_folders(folders, clock, metadata, mpp, maps)] if folders else []
+    if others := [path for path in inputs if path not in tables + folders]:
         files = _as_in_table(find_slides(others, mpp), metadata)
         scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
     return pl.concat(scores)
+
+
+def _holds_features(path: Path, clock: Clock) -> bool:
+    """A folder with both slides and features counts as what the clock can read, slides first."""
+    if is_tile_file(path) or not path.is_dir():
+        return is_tile_file(path)
+    return not (clock.card.recipe and any(search(path, SLIDE_SUFFIXES))) and bool(feature_files(path))
+
+
+def _score_folders(
+    folders: list[Path], clock: Clock, metadata: pl.DataFrame | None, mpp: float | None, maps: Path | None
+) -> pl.DataFrame:
+    found = (
+        SlideFile(slide_id, path, mpp)
+        for folder in folders
+        for slide_id, path in feature_files(folder).items()
+    )
+    files = _as_in_table(one_file_per_id(list(found)), metadata)
+    features = pool_files({file.slide_id: file.path for file in files}, folders[0])
+    scores = score_feature_set(features, clock, metadata)
+    if maps:
+        _write_feature_maps(
+            [file for file in files if file.slide_id not in features.failures],
+            clock,
+            features,
+            metadata,
+            maps,
+        )
+    return pl.concat([scores, *starmap(failed_scores, features.failures.items())])
+
+
+def _write_feature_maps(
+    files: list[SlideFile], clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | None, maps: Path
+) -> None:
+    from histo_assets.age_maps.from_features import write_feature_maps
+
+    def write(file: SlideFile) -> bool:
+        row = metadata_row(file.slide_id, metadata).with_columns(mpp=pl.lit(file.mpp, pl.Float64))
+        with map_outputs(maps, file.slide_id).writing() as draft:
+            return write_feature_maps(clock, file.path, row, columns, lambda end: draft(file.slide_id + end))
+
+    columns = clock_columns(clock, features)
+    if unmapped := [file.slide_id for file in files if not write(file)]:
+        warnings.warn(f"No age map, for lack of coordinates: {first_few(unmapped)}", stacklevel=2)
 
 
 def _feature_sets(tables: list[Path], clock: Clock) -> list[SlideFeatures]:

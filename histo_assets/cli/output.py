@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _MAX_FAILURES_SHOWN, _MAX_NAMES_A_CAUSE = 50, 20
 _BATCHES = (
-    "{tissue}, in {n_batches} batches: MAE {batch_mae_years:.1f} from the batch alone, "
-    "{within_batch_mae_years:.1f} within batches, {new_batch_mae_years:.1f} on a batch left out."
+    "{tissue}, in {n_batches} batches: MAE {batch_mae_years:.2f} from the batch alone, "
+    "{within_batch_mae_years:.2f} within batches, {new_batch_mae_years:.2f} on a batch left out."
 )
 
 
@@ -51,7 +51,7 @@ def print_metrics(metrics: pl.DataFrame) -> None:
 
     if metrics.is_empty():
         return
-    interval = pl.format("{}-{}", pl.col("mae_years_low").round(1), pl.col("mae_years_high").round(1))
+    interval = pl.format("{}-{}", pl.col("mae_years_low").round(2), pl.col("mae_years_high").round(2))
     typer.echo("\nAccuracy on held-out donors (errors in years):")
     print_table(
         metrics.select(

@@ -12,7 +12,8 @@ from histo_assets.tables.matching import match
 
 def print_scores(scores: pl.DataFrame, card: ClockCard, metadata: pl.DataFrame | None) -> None:
     print_lines(cautions(scores))
-    years = pl.col("^(predicted_age|lower|upper|gap|gap_adj|sampling_error_years|recalibrated_age)$").round(1)
+    years = pl.col("^(predicted_age|lower|upper|gap|gap_adj|sampling_error_years|recalibrated_age)$")
+    years = years.round(1 if card.interval_years >= 2 else 2)
     shown = scores.select("slide_id", "status", years)
     print_table(shown.select(column for column in shown if column.count()), max_rows=20)
     lines = [

@@ -7,6 +7,7 @@ from histo_assets.clock_validation.figures import draw_regressors, draw_reliabil
 from histo_assets.clock_validation.regressor_comparison import REGRESSORS_SCHEMA, compare_regressors
 from histo_assets.clock_validation.tile_reliability import RELIABILITY_SCHEMA, tile_reliability
 from histo_assets.clock_validation.transfer import TRANSFER_SCHEMA, transfer_matrix
+from histo_assets.clocks.controls import training_rows
 from histo_assets.clocks.settings import REGRESSORS
 from histo_assets.clocks.steps import tissue_rows
 from histo_assets.clocks.steps.features import clock_features, read_slide_features, tissue_names
@@ -122,7 +123,7 @@ def _reliability_step(study: Study) -> Step:
 
 def _transfer(task: Task) -> None:
     settings, features = task.workspace.study.clock, read_slide_features(task)
-    if not (tissues := split_by_tissue(features.obs, settings)[0]):
+    if not (tissues := split_by_tissue(training_rows(features.obs), settings)[0]):
         raise HistoError("no tissue has enough donors for a clock")
     task.write_table(table := transfer_matrix(features, tissues, settings))
     draw_transfer(table, task.output(".svg"))

@@ -24,7 +24,8 @@ def shuffled_ages(
     ages = np.tile(age[firsts, None], n_shuffles)
     for _, members in splits(batches[firsts]):
         ages[members] = rng.permuted(ages[members], axis=0)
-    return ages[donors]
+    # Repeat biopsies keep their intervals.
+    return ages[donors] + (age - age[firsts][donors])[:, None]
 
 
 def batch_metrics(

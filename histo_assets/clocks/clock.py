@@ -25,6 +25,8 @@ from histo_assets.store.model_files import SIGNS_OF_DAMAGE, read_model_file, wri
 from histo_assets.store.names import tissue_slugs
 from histo_assets.verdicts import Verdict
 
+SYNTHETIC_CLOCK = "This clock was fitted on synthetic data. Its ages say nothing about real tissue."
+
 
 class ClockCard(Settings):
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
@@ -48,6 +50,10 @@ class ClockCard(Settings):
     trend: AgeTrend | None = None
     """Clocks of format 1 have only the straight line of `gap_intercept` and `gap_slope`."""
     look_limits: Limits = Field(default_factory=dict)
+    feature_source: str | None = None
+    """Of features from a folder of other tools' files: the encoder that those name, if any."""
+    is_synthetic: bool | None = None
+    """Clocks of format 1 do not say."""
 
     @property
     def verdict(self) -> Verdict:
@@ -105,12 +111,13 @@ def write_clock(clock: Clock, path: Path) -> None:
     write_model_file(path, "clock", header, _arrays(clock))
 
 
-def load_clock(path: Path | str) -> Clock:
-    path = Path(path)
-    if not path.is_file():
+def load_clock(file: Path, label: object = None) -> Clock:
+    """`label` is what errors call it, if not its path."""
+    path = label or file
+    if not Path(file).is_file():
         raise HistoError(f"There is no clock file {path}.")
     try:
-        header, arrays = read_model_file(path, "clock")
+        header, arrays = read_model_file(file, "clock")
         parts: dict[str, dict[str, np.ndarray]] = {"model": {}, "range": {}}
         for key, array in arrays.items():
             part, _, name = key.partition(".")

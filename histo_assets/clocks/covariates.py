@@ -7,6 +7,7 @@ import polars as pl
 
 from histo_assets.errors import HistoError
 from histo_assets.store.digests import digest
+from histo_assets.tables.column_names import naming_advice
 
 Levels = dict[str, list[str] | None]
 """Digests of each covariate's categories, since dbGaP's text stays out of clock files. None for a number."""
@@ -38,5 +39,6 @@ def covariate_columns(rows: pl.DataFrame, levels: Levels) -> np.ndarray:
 def require_covariates(rows: pl.DataFrame, covariates: Sequence[str]) -> None:
     if absent := [name for name in covariates if name not in rows.columns or rows[name].is_null().all()]:
         raise HistoError(
-            f"This clock uses the covariates {', '.join(absent)}, which the metadata does not give."
+            f"This clock uses the covariates {', '.join(absent)}, which the metadata does not give. "
+            + naming_advice(absent[0])
         )

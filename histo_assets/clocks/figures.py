@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import polars as pl
 
+from histo_assets.age_kinds import years
 from histo_assets.figures.effects import caveats
 from histo_assets.figures.style import GREY, PALETTE, clipped, figure
 from histo_assets.verdicts import MARK, holds
@@ -62,7 +63,7 @@ def draw_predictions(points: pl.DataFrame, metrics: pl.DataFrame, path: BinaryIO
             axes.set(xlim=limits, ylim=limits)
             axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             name = textwrap.fill(clipped(row["tissue"], 50), int(15 * side))
-            numbers = f"MAE {row['mae_years']:.1f} years, r = {row['pearson_r']:z.2f}"
+            numbers = f"MAE {years(row['mae_years'])} years, r = {row['pearson_r']:z.2f}"
             name += "" if row["verdict"] == "usable" else f" ({row['verdict'].replace('_', ' ')})"
             axes.set_title(f"{name}\n{numbers}", fontsize=7.5, y=1)
             if at % across == 0:

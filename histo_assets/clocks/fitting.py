@@ -12,7 +12,8 @@ from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.age_trend import AgeTrend
 from histo_assets.clocks.batches import BATCH_METRICS, batch_metrics, shuffled_ages
 from histo_assets.clocks.clock import Clock, ClockCard
-from histo_assets.clocks.covariates import covariate_columns, find_levels
+from histo_assets.clocks.controls import IN_TRAINING, training_rows
+from histo_assets.clocks.covariates import Levels, covariate_columns, find_levels
 from histo_assets.clocks.gaps import age_gaps
 from histo_assets.clocks.judging import judge
 from histo_assets.clocks.looks import look_limits
@@ -73,6 +74,7 @@ def fit_tissue(
     features: SlideFeatures, rows: pl.DataFrame, settings: ClockSettings, name: str | None = None
 ) -> TissueFit:
     """`rows` is one tissue from `split_by_tissue`, or several that share a clock called `name`."""
+    everyone, rows = rows, training_rows(rows)
     name = name or rows["tissue"][0]
     settings = settings.for_tissue(name)
     is_ridge = settings.regressor == "ridge"
@@ -126,18 +128,22 @@ def fit_tissue(
         **across_batches,
     }
     summary["verdict"], summary["verdict_reason"] = judge(summary, n_shuffles)
-    predictions = rows.with_columns(fold=folds, predicted_age=predicted, verdict=pl.lit(summary["verdict"]))
-    gaps = age_gaps(predictions, settings.age_trend)
+    predictions = rows.with_columns(fold=folds, predicted_age=predicted)
+    if len(everyone) > len(rows):
+        others = _predict_others(features, everyone, levels, learner)
+        predictions = pl.concat([predictions, others]).sort("slide_id")
+    gaps = age_gaps(predictions.with_columns(verdict=pl.lit(summary["verdict"])), settings.age_trend)
     trend = AgeTrend.fitted(
-        *(age, predicted, gaps["gap_adj"].to_numpy(), donors, settings.age_trend),
+        *(age, predicted, training_rows(gaps)["gap_adj"].to_numpy(), donors, settings.age_trend),
         has_brackets="bracket" in summary["age_kind"],
     )
     gap_intercept, gap_slope = line(age, predicted - age)
+    obs = features.obs[image.rows]
     card = ClockCard(
         tissue=name,
         training_tissues=sorted(rows["tissue"].unique()),
         recipe=features.recipe,
-        max_tiles=_tile_cap(features.obs[image.rows]),
+        max_tiles=_tile_cap(obs),
         feature_names=features.names,
         covariate_levels=levels,
         settings=settings,
@@ -147,7 +153,10 @@ def fit_tissue(
         interval_years=summary["interval_years"],
         metrics=summary,
         trend=trend,
-        look_limits=look_limits(features.obs[image.rows]),
+        look_limits=look_limits(obs),
+        feature_source=features.source,
+        is_synthetic=settings.synthetic
+        or bool(obs.get_column("is_synthetic", default=pl.Series([False])).cast(pl.String).eq("true").any()),
     )
     return TissueFit(Clock(card, model, training_range), gaps)
 
@@ -194,6 +203,21 @@ class Learner:
         with threadpool_limits(usable_cores() // n_threads), ThreadPoolExecutor(n_threads) as pool:
             list(pool.map(fill, splits(folds)))
         return predicted
+
+
+def _predict_others(
+    features: SlideFeatures, rows: pl.DataFrame, levels: Levels, learner: Learner
+) -> pl.DataFrame:
+    """By the model that predicts the controls of the same fold, so that both kinds of gap err alike."""
+    design = replace(Design.of_slides(features, rows), covariates=covariate_columns(rows, levels))
+    folds = slide_folds(rows, learner.settings.folds, learner.settings.seed)
+    is_control, predicted = rows[IN_TRAINING].to_numpy(), np.empty(len(rows))
+    for train, test in splits(folds):
+        masks = (train & is_control, test)
+        predicted[test] = learner.held_out(
+            design, rows.select("age").to_numpy(), group_numbers(rows), *masks
+        )[:, 0]
+    return rows.with_columns(fold=folds, predicted_age=predicted).filter(~is_control)
 
 
 def held_out_clock(clock: Clock, features: SlideFeatures, rows: pl.DataFrame, fold: int) -> Clock:

@@ -1,5 +1,6 @@
 """Apply a clock. A slide's score never depends on the slides scored with it."""
 
+import re
 from typing import Self
 
 import numpy as np
@@ -14,11 +15,15 @@ from histo_assets.recipe import Recipe
 from histo_assets.settings import Settings
 from histo_assets.stats.ridge import LinearModel
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables.donor_values import with_donors_values
+from histo_assets.tables.feature_folders import UNNAMED
+from histo_assets.tables.spelling import header_key
 from histo_assets.verdicts import NOT_FINDINGS
 
 FAR_FROM_TRAINING, AGE_OUTSIDE_TRAINING = "far_from_training", "age_outside_training"
 
-_POSSIBLE_AGES = (-20, 130)
+_POSSIBLE_AGES, _OLD_AGE = (-20, 130), 40
+"""Of people. They shrink for a clock whose oldest donors are younger than that, such as mice."""
 _ROWS_IN_CACHE = 32
 
 SCORES_SCHEMA = pl.Schema(
@@ -65,17 +70,25 @@ def score_features(
     clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | None = None
 ) -> pl.DataFrame:
     check_recipe(clock, features.recipe)
+    _check_source(clock.card, features)
     check_covariates(clock, metadata)
     return with_gaps(apply_clock(clock, features, metadata), Expectation.of(clock.card))
 
 
-def with_donors_values(metadata: pl.DataFrame) -> pl.DataFrame:
-    """A donor has one age and sex, even if only one of their rows gives it."""
-    if "donor_id" not in metadata.columns:
-        return metadata
-    values = pl.col("^(age|age_kind|sex)$")
-    of_donor = pl.when(pl.col("donor_id").is_not_null()).then(values.drop_nulls().first().over("donor_id"))
-    return metadata.with_columns(of_donor.otherwise(values))
+def _check_source(card: ClockCard, features: SlideFeatures) -> None:
+    """A folder's columns have no names of their own, so any encoder's would match the clock's."""
+    if card.recipe or not (
+        sources := [source for source in (card.feature_source, features.source) if source]
+    ):
+        return
+    if len(features.names) != len(card.feature_names):
+        raise HistoError(
+            f"The clock was fitted on {len(card.feature_names):,} features, and these are "
+            f"{len(features.names):,}, so they come from another encoder."
+        )
+    # STAMP adds a hash of its own code to the encoder's name.
+    if len({header_key(re.sub(r"-[0-9a-f]{8}$", "", name)) for name in sources if name != UNNAMED}) > 1:
+        raise HistoError(f"The clock was fitted on features of {sources[0]}, and these are of {sources[1]}.")
 
 
 def check_covariates(clock: Clock, metadata: pl.DataFrame | None) -> None:
@@ -109,10 +122,15 @@ def apply_clock(clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | 
     scores = flagged(scores, pl.lit(card.verdict in NOT_FINDINGS), card.verdict, card.verdict_reason)
     looks = pl.lit(odd_looks(features.obs, card.look_limits))
     scores = flagged(scores, looks.is_not_null(), FAR_FROM_TRAINING, "unlike the training slides: " + looks)
-    is_far = (pl.col("distance") > 1) | ~pl.col("predicted_age").is_between(*_POSSIBLE_AGES)
+    is_far = (pl.col("distance") > 1) | ~pl.col("predicted_age").is_between(*_possible_ages(card.trend))
     words = "unlike the training slides (tissue, stain or scanner?), so the interval may not hold"
     scores = flagged(scores, is_far, FAR_FROM_TRAINING, words)
     return _outside(scores, card.trend, card.trend.is_beyond_reach(predicted)) if card.trend else scores
+
+
+def _possible_ages(trend: AgeTrend | None) -> tuple[float, float]:
+    lifespans = min(1, trend.ages[-1] / _OLD_AGE) if trend else 1
+    return _POSSIBLE_AGES[0] * lifespans, _POSSIBLE_AGES[1] * lifespans
 
 
 def flagged(scores: pl.DataFrame, is_flagged: pl.Expr, status: str, reason: str | pl.Expr) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from histo_assets.clocks.controls import IN_TRAINING, training_rows
 from histo_assets.clocks.leaks import without_leaks
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.stats.folds import DONOR_GROUP, donor_folds, donor_groups
@@ -37,12 +38,12 @@ def choose_training(features: SlideFeatures, rows: pl.DataFrame, settings: Clock
 def split_by_tissue(
     rows: pl.DataFrame, settings: ClockSettings
 ) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
-    """Each usable tissue's rows in slide order, and the reason for each tissue that is not."""
+    """Each usable tissue's rows in slide order, controls or not, and the reason for each tissue that is not."""
     usable, skipped = {}, {}
-    names = dict.fromkeys([*COHORT_COLUMNS, *settings.covariates, f"^({DONOR_GROUP}|batch)$"])
+    names = dict.fromkeys([*COHORT_COLUMNS, *settings.covariates, f"^({DONOR_GROUP}|batch|{IN_TRAINING})$"])
     columns = rows.select(*names).sort("tissue", "slide_id")
     for (tissue,), of_tissue in columns.partition_by("tissue", as_dict=True).items():
-        if reason := obstacle(of_tissue, settings):
+        if reason := obstacle(training_rows(of_tissue), settings):
             skipped[str(tissue)] = reason
         else:
             usable[str(tissue)] = of_tissue
@@ -56,7 +57,8 @@ def obstacle(rows: pl.DataFrame, settings: ClockSettings) -> str | None:
             " (those who share a slide count as one)" if len(donors) < rows["donor_id"].n_unique() else ""
         )
         return (
-            f"{len(donors)} donors with an age and features{joined}, and a clock needs {settings.min_donors}"
+            f"{len(donors)} {'control ' * bool(settings.controls)}donors with an age and features{joined}, "
+            f"and a clock needs {settings.min_donors}"
         )
     if rows["age"].n_unique() == 1:
         return "all its donors have one age"

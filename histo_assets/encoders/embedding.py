@@ -76,7 +76,8 @@ def embed_tiles(
 
 
 def looks_of(slide: Slide, appearance: Appearance) -> dict[str, object]:
-    return {"scanner": slide.scanner, "slide_mpp": slide.mpp, **appearance.details()}
+    origin = {"scanner": slide.scanner, "slide_mpp": slide.mpp, "is_synthetic": slide.is_synthetic}
+    return origin | appearance.details()
 
 
 def encode_tiles(

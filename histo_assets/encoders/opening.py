@@ -6,7 +6,7 @@ from functools import cache
 from histo_assets.encoders.gpu_driver import gpu_driver, gpu_fault
 from histo_assets.encoders.runtime import Encoder
 from histo_assets.encoders.spec import EncoderSpec
-from histo_assets.environment import cache_folder, disable_telemetry
+from histo_assets.environment import cache_folder
 from histo_assets.errors import DiskFullError, TemporaryError, is_temporary
 from histo_assets.recipe import Device, Precision
 
@@ -14,7 +14,6 @@ from histo_assets.recipe import Device, Precision
 @cache
 def open_encoder(spec: EncoderSpec, device: Device = "auto", precision: Precision = "auto") -> Encoder:
     """Kept for the life of the process, so that a model loads once for any number of slides."""
-    disable_telemetry()
     if torch_device(device) == "cuda":
         from histo_assets.encoders.gpu import open_on_gpu
 

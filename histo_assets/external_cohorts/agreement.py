@@ -97,10 +97,10 @@ def describe(summary: dict[str, Any]) -> list[str]:
         )
     if summary["mae_years"] is not None:
         lines.append(
-            "Against {n_with_age:,} known ages: MAE {mae_years:.1f} y, bias {bias_years:+.1f} y "
-            "(95% CI {bias_years_low:+.1f} to {bias_years_high:+.1f}); "
+            "Against {n_with_age:,} known ages: MAE {mae_years:.2f} y, bias {bias_years:+.2f} y "
+            "(95% CI {bias_years_low:+.2f} to {bias_years_high:+.2f}); "
             "{interval_coverage:.0%} lie within their 90% interval."
         )
     if summary["recalibrated_mae_years"] is not None:
-        lines.append("Recalibrated on those ages: MAE {recalibrated_mae_years:.1f} y, cross-validated.")
+        lines.append("Recalibrated on those ages: MAE {recalibrated_mae_years:.2f} y, cross-validated.")
     return [line.format(**summary) for line in lines]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from histo_assets.age_kinds import age_caveat
+from histo_assets.age_kinds import age_caveat, years
 from histo_assets.clocks.recalibration import HAS_BOTH_AGES
 from histo_assets.clocks.scoring import FAR_FROM_TRAINING
 from histo_assets.external_cohorts.agreement import agreement
@@ -37,7 +37,7 @@ def draw_agreement(scores_by_clock: Mapping[str, pl.DataFrame], path: Path) -> N
             _bland_altman(left, (age + predicted) / 2, summary)
             _calibration(right, age, summary)
             name = clipped(clock, 55)
-            left.set_title(f"{name}\n{len(known):,} slides, MAE {summary['mae_years']:.1f} years")
+            left.set_title(f"{name}\n{len(known):,} slides, MAE {years(summary['mae_years'])} years")
         keys = {
             label: mark
             for axes in panels[:, 1]
@@ -60,7 +60,9 @@ def _bland_altman(axes: Axes, mean: np.ndarray, summary: Mapping[str, Any]) -> N
         value, low, high = (summary[f"{name}_years{end}"] for end in ("", "_low", "_high"))
         axes.axhline(value, color=GREY, linewidth=1, linestyle="-" if name == "bias" else "--")
         axes.axhspan(low, high, color=GREY, alpha=0.12, linewidth=0)
-        axes.text(1.01, value, f"{label}\n{value:+.1f}", transform=axes.get_yaxis_transform(), va="center")
+        axes.text(
+            1.01, value, f"{label}\n{years(value, '+')}", transform=axes.get_yaxis_transform(), va="center"
+        )
     ends = np.array([mean.min(), mean.max()])
     trend = summary["bias_years"] + summary["bias_trend"] * (ends - mean.mean())
     axes.plot(ends, trend, color="black", linewidth=1)

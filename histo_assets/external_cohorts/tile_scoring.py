@@ -10,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
+from histo_assets.age_kinds import years
 from histo_assets.age_maps.maps import AgeMap, draw_age_map, read_age_map, write_age_geojson
 from histo_assets.clocks.clock import Clock
 from histo_assets.clocks.scoring import apply_clock, check_recipe, slide_recipe, tile_ages
@@ -125,7 +126,8 @@ class TiledSlide:
     def write_maps(self, clock: Clock, path_for: Callable[[str], Path]) -> None:
         """`path_for` gives the file for a suffix."""
         age_map = self._age_map(clock)
-        write_age_geojson(age_map, path_for(".ages.geojson"))
+        pitch = age_map.tiles.pitch
+        write_age_geojson(age_map.tiles.cells * pitch, pitch, age_map.ages, path_for(".ages.geojson"))
         shown = np.unique(age_map.extremes)
         tiling = self.recipe.tiling.narrowest
         pictures: dict[int, np.ndarray] = {}
@@ -133,7 +135,7 @@ class TiledSlide:
             pictures |= dict(zip(shown[batch.indices].tolist(), batch.views[_EXAMPLE_PX][:, 0], strict=True))
         title = (
             self.row["slide_id"][0],
-            f"{age_map.ages.mean():.1f} years by the {clock.card.tissue} clock, "
+            f"{years(age_map.ages.mean())} years by the {clock.card.tissue} clock, "
             f"from {len(age_map.ages):,} of {len(self.tiles):,} tiles",
         )
         draw_age_map(age_map, self.layout.thumbnail, pictures, title, path_for(".ages.png"))

@@ -110,9 +110,9 @@ def _column(rows: pl.DataFrame, name: str) -> Column:
 
 def _decimals(values: pl.Series) -> int:
     """The same down a column, so that its digits line up."""
-    if values.name in _AGES:
-        return 1
     largest = max((abs(value) for value in values.drop_nulls() if math.isfinite(value)), default=0)
+    if values.name in _AGES and largest >= 4:
+        return 1
     if largest >= 20:
         return 0 if largest >= 100 else 1
     return 2 if largest >= 0.2 or _TWO_DECIMALS.fullmatch(values.name) else 3 if largest >= 0.02 else 4

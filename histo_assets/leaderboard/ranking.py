@@ -3,6 +3,7 @@
 import polars as pl
 
 from histo_assets.age_kinds import age_kind_of
+from histo_assets.clocks.controls import training_rows
 from histo_assets.clocks.fitting import fit_tissue
 from histo_assets.clocks.settings import ClockSettings
 from histo_assets.clocks.tissues import COHORT_COLUMNS, split_by_tissue
@@ -17,7 +18,7 @@ def predictions_by_encoder(
     """Out-of-fold ages from each encoder, for the tissue's slides that all of them embedded."""
     shared = set.intersection(*(set(of_encoder.slide_ids) for of_encoder in features.values()))
     rows = next(iter(features.values())).obs.filter(pl.col("slide_id").is_in(shared), tissue=tissue)
-    usable, skipped = split_by_tissue(rows, settings)
+    usable, skipped = split_by_tissue(training_rows(rows), settings)
     if tissue not in usable:
         raise HistoError(
             f"of the slides that every encoder embedded: {skipped.get(tissue, 'there are none')}"

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+SYNTHETIC_HEADER = "Aperio Image Library (synthetic)"
 GLASS = 255
 """The grey level of unscanned areas and of everything beyond the slide's edge."""
 
@@ -48,6 +49,7 @@ class Slide(Pyramid, ABC):
     icc_profile: bytes | None = None
     scanner: str | None = None
     """The make, model or serial number, as far as the header gives them."""
+    is_synthetic: bool = False
 
     def state_pixel_size(self, x: float, y: float) -> None:
         """Files write zero for unknown."""

@@ -3,7 +3,7 @@
 import glob
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.remote.addresses import RemoteFile, is_address
+from histo_assets.store.folders import identity, search
 from histo_assets.tables.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
 MULTI_FILE_SUFFIXES = (".mrxs", ".vms", ".vmu")
@@ -49,7 +50,7 @@ def find_slides(inputs: Sequence[Path], mpp: float | None = None) -> list[SlideF
         if not (found := _slides_in(given) if given.is_dir() else [given]):
             raise HistoError(f"No slide files were found in {given}. Is it the right folder, and mounted?")
         paths += found
-    return _one_file_per_id([SlideFile(slide_id_of(path), path, mpp) for path in paths])
+    return one_file_per_id([SlideFile(slide_id_of(path), path, mpp) for path in paths])
 
 
 def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list[SlideFile]:
@@ -60,8 +61,8 @@ def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list
     bases = [table.parent.resolve(), *([folder.resolve()] if folder else [])]
     named = _named_slides(metadata, table, bases, in_folder)
     if named:
-        taken = {_identity(slide.path) for slide in named}
-        in_folder = [path for path in in_folder if _identity(path) not in taken]
+        taken = {identity(slide.path) for slide in named}
+        in_folder = [path for path in in_folder if identity(path) not in taken]
 
     rows = {slide_id.lower(): (slide_id, mpp) for slide_id, mpp in metadata.select("slide_id", "mpp").rows()}
     slides = list(named)
@@ -69,7 +70,7 @@ def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list
         own_id = slide_id_of(path)
         slide_id, mpp = rows.get(own_id.lower(), (own_id, None))
         slides.append(SlideFile(slide_id, path, mpp))
-    return sorted(_one_file_per_id(slides), key=lambda slide: slide.slide_id)
+    return sorted(one_file_per_id(slides), key=lambda slide: slide.slide_id)
 
 
 def _named_slides(
@@ -100,47 +101,18 @@ def _named_slides(
 
 
 def _slides_in(folder: Path) -> list[Path]:
-    found = list(_search(folder, set()))
+    found = list(search(folder, SLIDE_SUFFIXES + _PASSED_OVER))
     if others := [str(path.relative_to(folder)) for path in found if path.suffix.lower() in _PASSED_OVER]:
         words = f"Left out of {folder}, as folders are not searched for their format: {first_few(others)}"
         warnings.warn(words, stacklevel=1)
     return [path for path in found if path.suffix.lower() not in _PASSED_OVER]
 
 
-def _search(folder: Path, visited: set[object]) -> Iterator[Path]:
-    """Follows links, but enters no folder twice."""
-    if (identity := _identity(folder)) in visited:
-        return
-    visited.add(identity)
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise HistoError(f"Cannot search {folder}: {error.strerror}.") from None
-    for entry in entries:
-        if entry.name.startswith((".", "$RECYCLE")) or entry.name in _SYSTEM_FOLDERS:
-            continue
-        if entry.is_dir():
-            yield from _search(folder / entry.name, visited)
-        elif entry.name.lower().endswith(SLIDE_SUFFIXES + _PASSED_OVER):
-            yield folder / entry.name
-
-
-_SYSTEM_FOLDERS = {"lost+found", "System Volume Information", "@eaDir", "#recycle", "__MACOSX"}
-
-
-def _identity(path: Path) -> object:
-    try:
-        stat = path.stat()
-    except OSError:
-        return path.absolute()
-    return stat.st_dev, stat.st_ino
-
-
-def _one_file_per_id(slides: list[SlideFile]) -> list[SlideFile]:
+def one_file_per_id(slides: list[SlideFile]) -> list[SlideFile]:
     by_id: dict[str, SlideFile] = {}
     for slide in slides:
         first = by_id.setdefault(slide.slide_id.lower(), slide)
-        if first is not slide and _identity(first.path) != _identity(slide.path):
+        if first is not slide and identity(first.path) != identity(slide.path):
             raise HistoError(
                 f"Two files have the slide id {slide.slide_id!r}: {first.path} and {slide.path}. "
                 "Rename or move one."

@@ -9,7 +9,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from histo_assets.errors import SlideError, SlideStatus, is_temporary
-from histo_assets.slides.base import GLASS, Box, Level, Slide
+from histo_assets.slides.base import GLASS, SYNTHETIC_HEADER, Box, Level, Slide
 from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
 from histo_assets.slides.tiff_chunks import decode_chunk
 from histo_assets.slides.tiff_layout import check_directories, find_pyramid, stated_pixel_size, stated_scanner
@@ -35,6 +35,7 @@ class TiffSlide(Slide):
             if size := stated_pixel_size(self._file, base):
                 self.state_pixel_size(*size)
             self.icc_profile, self.scanner = base.iccprofile, stated_scanner(base)
+            self.is_synthetic = base.description.startswith(SYNTHETIC_HEADER)
             on_failure.pop_all()
 
     def read(self, level: int, box: Box, wanted: np.ndarray | None = None) -> tuple[np.ndarray, list[Box]]:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import tifffile
 
-from histo_assets.slides.base import GLASS
+from histo_assets.slides.base import GLASS, SYNTHETIC_HEADER
 from histo_assets.slides.plane import resize
 
 Painter = Callable[[int, int], np.ndarray]
@@ -46,7 +46,7 @@ def write_svs(
                     level[top // k : top // k + rows] = resize(whole_pixels, width // k, rows)
             yield from (np.ascontiguousarray(band[:, left : left + chunk]) for left in range(0, width, chunk))
 
-    description = f"Aperio Image Library (synthetic)\r\n{width}x{height} ({chunk}x{chunk})"
+    description = f"{SYNTHETIC_HEADER}\r\n{width}x{height} ({chunk}x{chunk})"
     description += f"|MPP = {mpp}" if mpp else ""
     shared: dict = {"photometric": "rgb", "description": description, "metadata": None}
     tiled: dict = shared | _CODECS[codec] | {"tile": (chunk, chunk)}

@@ -1,8 +1,8 @@
 """Slide x feature matrices, and their h5ad files."""
 
 import io
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from histo_assets.errors import SlideError
 from histo_assets.recipe import Recipe
 from histo_assets.store.formats import check_version, format_stamp
 
@@ -29,6 +30,13 @@ class SlideFeatures:
     """None for features that were made elsewhere."""
     notes: tuple[str, ...] = ()
     """What their files hold that was not taken as a feature."""
+    failures: Mapping[str, SlideError] = field(default_factory=dict)
+    """By slide, the files of a folder that could not be read."""
+
+    @property
+    def source(self) -> str | None:
+        """For features from a folder of another tool's files: the encoder that those name."""
+        return self.obs["feature_source"].first() if "feature_source" in self.obs.columns else None  # type: ignore[return-value]
 
     @property
     def slide_ids(self) -> list[str]:

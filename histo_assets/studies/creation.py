@@ -23,6 +23,7 @@ from histo_assets.store.atomic import write_text
 from histo_assets.studies.registry import workspace_of
 from histo_assets.study import STUDY_FILE, Inputs, Study
 from histo_assets.tables.column_names import ColumnNames
+from histo_assets.tables.feature_folders import feature_files
 from histo_assets.tables.feature_sets import read_feature_files
 from histo_assets.tables.matching import match, respell
 
@@ -100,6 +101,11 @@ def _refuse_files_in_the_way(study: Study) -> None:
 
 def _offered(inputs: Inputs, table: pl.DataFrame) -> tuple[list[str], list[str]]:
     """The ids of the slides that are there, and notes on their files."""
+    if inputs.features and all(path.is_dir() for path in inputs.features):
+        # Pooling a folder can take minutes, and is the study's first step.
+        spellings = {slide_id.lower(): slide_id for slide_id in table["slide_id"]}
+        found = [slide_id for path in inputs.features for slide_id in feature_files(path)]
+        return list(dict.fromkeys(spellings.get(slide_id.lower(), slide_id) for slide_id in found)), []
     if inputs.features:
         features = respell(read_feature_files(inputs.features), table)
         return features.slide_ids, list(features.notes)

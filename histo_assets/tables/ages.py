@@ -48,7 +48,7 @@ _HIGHEST_CODE, _ROWS_TO_TELL_CODES = 10, 10
 
 
 def find_age(table: Table) -> int | None:
-    return table.choose("age", AGE_KEYS, lambda column: read_ages(table, column)["age"].round(0))
+    return table.choose("age", AGE_KEYS, lambda column: read_ages(table, column)["age"].round_sig_figs(2))
 
 
 def read_ages(table: Table, column: int) -> dict[str, pl.Series]:

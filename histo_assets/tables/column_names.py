@@ -25,6 +25,9 @@ _Name = Literal[
     "ischemic_minutes",
     "pathology_categories",
     "pathology_notes",
+    "visit",
+    "birth_date",
+    "collection_date",
 ]
 
 

@@ -41,7 +41,7 @@ def _below(upper: SlideFeatures, lower: SlideFeatures, path: Path) -> SlideFeatu
         if 2 * len(unequal) > min(len(upper.obs), len(lower.obs)):
             return None
         raise HistoError(f"{path} and an earlier file differ in their features of {first_few(unequal)}.")
-    if upper.recipe != lower.recipe:
+    if (upper.recipe, upper.source) != (lower.recipe, lower.source):
         raise HistoError(f"The features in {path} were made another way than those of an earlier file.")
     new = lower.take(sorted(set(lower.slide_ids).difference(shared)))
     repeats = [f"In two feature files, and used once: {len(shared):,} ({first_few(shared)})"] * bool(shared)
@@ -50,6 +50,7 @@ def _below(upper: SlideFeatures, lower: SlideFeatures, path: Path) -> SlideFeatu
         obs=pl.concat([upper.obs, new.obs], how="diagonal_relaxed"),
         values=np.vstack([upper.values, new.values]),
         notes=(*upper.notes, *lower.notes, *repeats),
+        failures={**upper.failures, **lower.failures},
     )
 
 
@@ -71,4 +72,5 @@ def _side_by_side(blocks: list[SlideFeatures], paths: Sequence[Path]) -> SlideFe
     if partial := sorted(set.union(*slides).difference(shared)):
         notes.append(f"Left out, as not every feature file has them: {len(partial):,} ({first_few(partial)})")
     parts = [block.take(shared) for block in blocks]
-    return SlideFeatures(parts[0].obs, np.hstack([p.values for p in parts]), list(names), notes=tuple(notes))
+    obs = parts[0].obs.drop("feature_source", strict=False)
+    return SlideFeatures(obs, np.hstack([p.values for p in parts]), list(names), notes=tuple(notes))

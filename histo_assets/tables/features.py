@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.store.features import SlideFeatures, from_anndata, read_anndata
+from histo_assets.tables.feature_folders import is_tile_file, read_feature_folder
 from histo_assets.tables.frames import pandas_column
 from histo_assets.tables.metadata import KNOWN_KEYS, RANKED_KEYS, read_slide_ids, slide_id_meaning
 from histo_assets.tables.spelling import header_key
@@ -37,9 +39,22 @@ _NOT_FINITE = "a feature must be a finite number. Correct the cell or delete the
 
 
 def read_features(path: Path) -> SlideFeatures:
+    if path.is_dir() or (is_tile_file(path) and not _is_anndata(path)):
+        return read_feature_folder(path)
     if read_bytes(path, 4) == b"\x89HDF" or path.suffix.lower() == ".h5ad":
         return _from_h5ad(path)
     return features_in_table(read_table(path, KNOWN_KEYS.union(*_ID_RANKS)))
+
+
+def _is_anndata(path: Path) -> bool:
+    """Some name such a file .h5."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with suppress(OSError), h5py.File(path, locking=False) as file:
+        return "obs" in file
+    return False
 
 
 def features_in_table(table: Table) -> SlideFeatures:

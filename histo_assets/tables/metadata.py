@@ -10,6 +10,8 @@ import polars as pl
 from histo_assets.errors import HistoError, first_few
 from histo_assets.tables.ages import AGE_KEYS, KIND_KEYS, UNIT_KEYS, find_age, read_ages
 from histo_assets.tables.column_names import ColumnNames, named_columns, naming_advice
+from histo_assets.tables.dates import ages_from_dates
+from histo_assets.tables.donor_values import check_donors
 from histo_assets.tables.handling import batch_columns, read_autolysis, read_batches
 from histo_assets.tables.own_columns import own_columns
 from histo_assets.tables.sexes import read_sexes
@@ -32,6 +34,7 @@ METADATA_SCHEMA: dict[str, pl.DataType] = {
     "pathology_notes": pl.String(),
     "autolysis": pl.Float64(),
     "batch": pl.String(),
+    "visit": pl.String(),
 }
 
 _SPELLINGS = {
@@ -50,6 +53,10 @@ _SPELLINGS = {
     "pathology_categories": "pathologycategories",
     "pathology_notes": "pathologynotes",
     "autolysis": "autolysis | autolysisscore autolysisgrade smatsscr",
+    "visit": "visit | visitnumber visitno visitid visitname | timepoint",
+    "birth_date": "birthdate | dateofbirth | dob | born",
+    "collection_date": "collectiondate | dateofcollection | biopsydate dateofbiopsy | sampledate samplingdate "
+    "| surgerydate dateofsurgery | harvestdate | sacrificedate | necropsydate | autopsydate",
 }
 RANKED_KEYS = {name: [rank.split() for rank in keys.split("|")] for name, keys in _SPELLINGS.items()}
 """The header keys that each column goes by, in ranks, best first. Two columns of one rank must agree."""
@@ -58,6 +65,7 @@ HEADER_KEYS = {
 }
 KNOWN_KEYS = frozenset(key for keys in HEADER_KEYS.values() for key in keys)
 FOR_FITTING = ("slide_id", "donor_id", "tissue", "age")
+_KEPT_AS_OWN = ("birth_date", "collection_date")
 _SPECIMEN_STATE = r"(?i)tumou?r|normal|cancer|malignant|benign|healthy|metasta|control|ffpe|frozen"
 _UNITS = {"mpp": r"\s*[u\u00b5\u03bc]m(/px|/pixel)?$", "ischemic_minutes": r"\s*min(utes)?$"}
 
@@ -72,6 +80,10 @@ class Metadata:
     """Rows that were skipped, and donor ids that were joined."""
     batch_columns: tuple[str, ...] = ()
     """Their headers. They are among the user's own columns too."""
+
+    @property
+    def every_column(self) -> pl.DataFrame:
+        return self.rows.hstack(self.user_columns.drop("slide_id"))
 
     @property
     def kept(self) -> list[str]:
@@ -109,6 +121,11 @@ def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames 
         raise HistoError(f"{error} {naming_advice(error.name, error.header)}") from None
     if "slide_id" not in at and "path" in at:
         at["slide_id"] = at["path"]
+    is_dated = at.keys() >= {"birth_date", "collection_date"} and not (
+        "age" in at and table.values(at["age"]).count()
+    )
+    if is_dated:
+        at["age"] = at["birth_date"]
     if absent := [name for name in dict.fromkeys(["slide_id", *required]) if name not in at]:
         raise table.missing_columns(absent, naming_advice(absent[0]))
 
@@ -124,7 +141,10 @@ def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames 
                         found[name].is_null(), column, f"{name} is missing. Fill it in or delete the row."
                     )
             case "age":
-                found |= read_ages(table, column)
+                dates = (column, at.get("collection_date", column))
+                found |= ages_from_dates(table, *dates) if is_dated else read_ages(table, column)
+            case "birth_date" | "collection_date":
+                continue
             case "sex":
                 found[name] = read_sexes(table, column)
             case "mpp" | "ischemic_minutes":
@@ -139,14 +159,13 @@ def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames 
         table.refuse(found["mpp"] <= 0, at["mpp"], "the pixel size must be above zero, or empty.")
 
     metadata = pl.DataFrame(found).match_to_schema(METADATA_SCHEMA, missing_columns="insert")
-    for name in ("age", "sex"):
-        if name in at:
-            _refuse_conflicts(table, metadata, name, at)
-    used = {*at.values(), *(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
+    repeats = check_donors(table, metadata, at)
+    used = {column for name, column in at.items() if name not in _KEPT_AS_OWN}
+    used |= {*(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
     used |= {column for column in batches if table.keys[column] == "batch" and len(set(batches)) == 1}
     user_columns = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
     headers = tuple(dict.fromkeys(table.headers[column] for column in batches))
-    notes = [*table.notes, *_respelt_donors(table, metadata, at)]
+    notes = [*table.notes, *_respelt_donors(table, metadata, at), *repeats]
     notes += [f"Columns taken as batches: {first_few(list(headers))}"] * bool(headers)
     return Metadata(metadata, user_columns, tuple(notes), headers)
 
@@ -213,24 +232,3 @@ def _finite_numbers(table: Table, column: int, unit: str) -> pl.Series:
     bad = cells.is_not_null() & ~numbers.is_finite().fill_null(value=False)
     table.refuse(bad, column, "not a number. Write it without a unit, or leave it empty.")
     return numbers
-
-
-def _refuse_conflicts(table: Table, metadata: pl.DataFrame, name: str, at: dict[str, int]) -> None:
-    value, donor = pl.col(name), pl.col("donor_id")
-    conflicts = metadata.filter(value.is_not_null(), donor.is_not_null()).filter(
-        value != value.first().over(donor)
-    )
-    if conflicts.height:
-        donor_id = conflicts["donor_id"][0]
-        # One row for each value, so that the odd one out is among those named.
-        rows = metadata.select(
-            (donor == donor_id) & value.is_not_null() & pl.struct(donor, value).is_first_distinct()
-        )
-        spellings = table.values(at["donor_id"]).filter(metadata["donor_id"] == donor_id).unique().sort()
-        problem = f"conflicting {name} for donor {donor_id!r}. A donor has one {name}."
-        if len(spellings) > 1:
-            problem += (
-                f" The ids {first_few(spellings.to_list())} differ only in spelling: "
-                "if they are different donors, rename one."
-            )
-        table.refuse(rows.to_series(), at[name], problem)

@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 import polars as pl
 
-from histo_assets.errors import HistoError
+from histo_assets.errors import HistoError, first_few
+from histo_assets.tables.spelling import header_key
 from histo_assets.tables.table import Table
 
 _TAKEN = (
     "slide_id donor_id tissue organ age age_kind sex hardy_scale cohort ischemic_minutes "
     "pathology_categories pathology_notes exclusion_reason fold predicted_age gap gap_adj age_bio path mpp "
-    "autolysis batch expected_age verdict"
+    "autolysis batch expected_age verdict visit in_training"
 )
 """The columns that these are shown beside."""
 _CODE = r"^0\d|^\d{16}"
@@ -27,11 +28,11 @@ def own_columns(table: Table, used: Collection[int]) -> list[pl.Series]:
             while name.casefold() in names or name == "*" or name.startswith("^"):
                 name = f"own_{name}"
             names.add(name.casefold())
-            columns.append(_typed(table, column).rename(name))
+            columns.append(typed_column(table, column).rename(name))
     return columns
 
 
-def _typed(table: Table, column: int) -> pl.Series:
+def typed_column(table: Table, column: int) -> pl.Series:
     filled, text = table.values(column), table.text(column)
     try:
         numbers = table.numbers(column, filled)
@@ -41,3 +42,12 @@ def _typed(table: Table, column: int) -> pl.Series:
         return text
     is_whole = filled.str.contains(r"^-?\d+$").all()
     return numbers.cast(pl.Int64, strict=False) if is_whole else numbers
+
+
+def own_column_named(columns: pl.DataFrame, header: str) -> str:
+    """The name under which the table has this header, which the user may spell loosely."""
+    for key in (header_key(f"own_{header}"), header_key(header)):
+        if found := [name for name in columns.columns if header_key(name) == key]:
+            return header if header in found else found[0]
+    filled = [column.name for column in columns if column.count()]
+    raise HistoError(f"The metadata has no column {header!r}. It has: {first_few(filled, 30)}.")

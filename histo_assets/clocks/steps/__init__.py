@@ -8,6 +8,7 @@ import polars as pl
 
 from histo_assets.age_kinds import age_kind_of
 from histo_assets.clocks.clock import clock_files, write_clock
+from histo_assets.clocks.controls import training_rows
 from histo_assets.clocks.figures import draw_predictions
 from histo_assets.clocks.fitting import METRICS_SCHEMA, TissueFit, fit_tissue
 from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
@@ -55,7 +56,7 @@ def clock_steps(study: Study) -> list[Step]:
             scope=TISSUE,
             deps=(clock_features(study),),
             settings=_clock_settings,
-            version=2,
+            version=3,
             checks=(_HOLDS,),
             table="clock_metrics",
             schema=METRICS_SCHEMA,
@@ -74,7 +75,7 @@ def clock_steps(study: Study) -> list[Step]:
             build=_gaps,
             scope=TISSUE,
             deps=("clock",),
-            version=2,
+            version=3,
             table="age_gaps",
             schema=AGE_GAPS_SCHEMA,
             draw=_draw,
@@ -109,13 +110,17 @@ def _clock_settings(workspace: Workspace, key: str) -> object:
 
 def tissue_rows(task: Task) -> pl.DataFrame:
     """The slides that this partition's clock learns from."""
+    return training_rows(_every_row(task))
+
+
+def _every_row(task: Task) -> pl.DataFrame:
     tissue = tissue_name(task)
     rows = read_slide_features(task).obs.filter(tissue=tissue)
     return split_by_tissue(rows, task.workspace.study.clock)[0][tissue]
 
 
 def _fit(task: Task) -> None:
-    write_fit(task, fit_tissue(read_slide_features(task), tissue_rows(task), task.workspace.study.clock))
+    write_fit(task, fit_tissue(read_slide_features(task), _every_row(task), task.workspace.study.clock))
     task.details["checks"] = {_HOLDS.name: int(task.details["verdict"] in NOT_FINDINGS)}
 
 
@@ -134,8 +139,8 @@ def _draw(workspace: Workspace, key: str) -> bytes:
 @lru_cache(64)
 def _drawn(*files: bytes) -> bytes:
     """A clock and its gaps show the same picture."""
-    tables = map(pl.read_parquet, files)
-    return Figure.drawn("", "", draw_predictions, *tables).content
+    gaps, metrics = map(pl.read_parquet, files)
+    return Figure.drawn("", "", draw_predictions, training_rows(gaps), metrics).content
 
 
 def _gaps(task: Task) -> None:

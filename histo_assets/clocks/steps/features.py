@@ -3,10 +3,12 @@
 import json
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 import xxhash
 
+from histo_assets.clocks.controls import with_controls
 from histo_assets.clocks.looks import LOOK_COLUMNS
 from histo_assets.clocks.tissues import choose_training
 from histo_assets.encoders.steps.named import encoder_keys
@@ -18,10 +20,11 @@ from histo_assets.store.digests import digest
 from histo_assets.store.features import SlideFeatures, read_h5ad, write_h5ad
 from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
+from histo_assets.tables.feature_folders import feature_files, signature
 from histo_assets.tables.feature_sets import read_feature_files
 from histo_assets.tables.matching import match, respell
 
-_IMPORTED = "imported"
+_IMPORTED, _POOLED = "imported", "pooled_features"
 
 
 def clock_features(study: Study) -> str:
@@ -58,17 +61,20 @@ def slide_feature_steps(study: Study) -> list[Step]:
         reading="`tissues` lists those with enough donors for a clock, and `notes` the others.",
         description="Slides x features as AnnData, with the cohort's columns in `obs`.",
         settings=lambda workspace, _: [
-            [workspace.file_digest(path) for path in study.inputs.features],
-            study.clock.model_dump(include={"covariates", "min_donors", "folds", "seed"}),
+            [feature_digest(workspace, path) for path in study.inputs.features],
+            study.clock.model_dump(include={"covariates", "min_donors", "folds", "seed", "controls"}),
         ],
     )
+    tables = ("cohort", "slides") if study.clock.controls else ("cohort",)
     if study.inputs.features:
-        return [step(f"slide_features/{_IMPORTED}", build=_import, deps=("cohort", "raw_slides"))]
+        pooling = [_pooling_step(study)] if any(path.is_dir() for path in study.inputs.features) else []
+        deps = (*tables, "raw_slides", *(own.name for own in pooling))
+        return [*pooling, step(f"slide_features/{_IMPORTED}", build=_import, deps=deps)]
     return [
         step(
             f"slide_features/{key}",
             build=partial(_gather, f"features/{key}"),
-            deps=("cohort", f"features/{key}"),
+            deps=(*tables, f"features/{key}"),
             # A new encoder's first matrix takes the place of the old encoder's.
             predecessor_read=partial(_slides_last_used, f"features/{key}") if not at else None,
         )
@@ -86,13 +92,49 @@ def _slides_last_used(source: str, workspace: Workspace) -> dict[str, list[str]]
     return {source: [safe_key(slide_id) for slide_id in workspace.inputs.last_used.folders]}
 
 
+def feature_digest(workspace: Workspace, path: Path) -> object:
+    """A folder goes by its files' sizes and times, since hashing them would take as long as pooling them."""
+    if not path.is_dir():
+        return workspace.file_digest(path)
+    try:
+        return digest({slide_id: signature(file) for slide_id, file in feature_files(path).items()})
+    except HistoError as error:
+        return str(error)
+
+
+def _pooling_step(study: Study) -> Step:
+    """Apart from the cohort, so that an edit to the metadata reads no tile again."""
+
+    def pool(task: Task) -> None:
+        features = read_feature_files(study.inputs.features)
+        write_h5ad(features, task.output(".h5ad"))
+        task.details |= {"n_slides": len(features.obs), "notes": list(features.notes)}
+
+    return Step(
+        _POOLED,
+        "sources",
+        "The mean of each slide's tile features, from a folder of another tool's files.",
+        build=pool,
+        settings=lambda workspace, _: [feature_digest(workspace, path) for path in study.inputs.features],
+    )
+
+
 def _import(task: Task) -> None:
     metadata = task.read_table("raw_slides")
-    features = respell(read_feature_files(task.workspace.study.inputs.features), metadata)
+    if _POOLED in task.step.deps:
+        features = read_h5ad(task.input(_POOLED, ".h5ad"))
+    else:
+        features = read_feature_files(task.workspace.study.inputs.features)
+    features = respell(features, metadata)
     task.details["notes"] = [*match(features.slide_ids, metadata).describe(), *features.notes]
     _write(
         task,
-        replace(features, obs=features.obs.select("slide_id", "^(n_tiles|max_tiles|scanner)$", LOOK_COLUMNS)),
+        replace(
+            features,
+            obs=features.obs.select(
+                "slide_id", "^(n_tiles|max_tiles|scanner|is_synthetic|feature_source)$", LOOK_COLUMNS
+            ),
+        ),
     )
 
 
@@ -111,6 +153,8 @@ def _write(task: Task, features: SlideFeatures) -> None:
     # With the slides that the cohort leaves out, for quality control to list.
     task.output(".offered.json").write_text(json.dumps(features.slide_ids))
     rows = task.read_table("cohort").join(features.obs, on="slide_id").sort("slide_id")
+    if controls := task.workspace.study.clock.controls:
+        rows = with_controls(rows, task.read_table("slides"), controls)
     training = choose_training(features, rows, task.workspace.study.clock)
     features = replace(features.take(rows["slide_id"].to_list()), obs=training.rows)
     write_h5ad(features, task.output(".h5ad"))

@@ -56,6 +56,11 @@ def _clocks(cards: list[ClockCard]) -> list[str]:
         f"{covariates} (regressor: {usual}{'; ' + exceptions if others else ''}), with features "
         f"{_SCALINGS[settings.scaling]}."
     ]
+    if settings.controls:
+        sentences.append(
+            f"Clocks learned from controls alone ({settings.controls}). Each other slide was predicted by the "
+            "model of its donor's fold."
+        )
     if "ridge" in tissues:
         chosen = "chosen within each training fold by leave-one-donor-out error"
         sentences.append(

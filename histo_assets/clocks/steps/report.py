@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from histo_assets.age_kinds import years
 from histo_assets.clocks.figures import PANELS_PER_FIGURE, draw_accuracy, draw_predictions
 from histo_assets.engine.workspace import Workspace
 from histo_assets.figures.cells import counted, in_words
@@ -37,8 +38,8 @@ def accuracy_part(workspace: Workspace, *, is_shareable: bool) -> Opening:
         is_one = len(metrics) == 1
         numbers = {
             "Tissue clock" if is_one else "Tissue clocks": f"{len(metrics):,}",
-            "Its error" if is_one else "Median error of the clocks": f"{error:.1f} years",
-            "Of guessing the mean": f"{guess:.1f} years",
+            "Its error" if is_one else "Median error of the clocks": f"{years(error)} years",
+            "Of guessing the mean": f"{years(guess)} years",
         }
     sections = _sections(metrics, workspace.read_table("age_gaps"), is_shareable=is_shareable)
     if doubted := metrics.filter(~holds(metrics))["tissue"].to_list():

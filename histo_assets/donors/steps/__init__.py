@@ -49,7 +49,7 @@ def source_steps(study: Study) -> list[Step]:
                 bool(inputs.open_phenotypes or inputs.dbgap_phenotypes),
                 inputs.columns,
             ],
-            version=3,
+            version=4,
             table="raw_slides",
             schema=METADATA_SCHEMA,
             report_part=cohort_part,
@@ -117,7 +117,7 @@ def is_protected(workspace: Workspace) -> bool:
 
 def _slide_table(task: Task) -> None:
     metadata = read_study_metadata(task.workspace.study.inputs)
-    task.write_table(metadata.rows.hstack(metadata.user_columns.drop("slide_id")))
+    task.write_table(metadata.every_column)
     task.details["notes"] = metadata.kept
 
 

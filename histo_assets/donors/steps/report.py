@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from histo_assets.age_kinds import age_caveat, age_kind_of
+from histo_assets.age_kinds import age_caveat, age_kind_of, age_step
 from histo_assets.donors.figures import draw_ages
 from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import SlideStatus
 from histo_assets.figures.cells import counted
 from histo_assets.figures.document import Block, Figure, Opening, Section, Table
-from histo_assets.figures.small_cells import MIN_DONORS, age_bands, decade
+from histo_assets.figures.small_cells import MIN_DONORS, age_bands, band_label, band_start
 
 IS_USABLE = pl.col("status") == SlideStatus.OK.value
 
@@ -66,10 +66,11 @@ def _section(slides: pl.DataFrame) -> Section:
     note = "All listed slides and their donors, with the tissues that have usable slides first."
     tables = [Table("cohort", tissues, n_shown=n_shown, note=note)]
     donors = (usable if len(usable) else slides).unique("donor_id").drop_nulls("age")
-    bands = donors.group_by(start=decade(pl.col("age")), sex=pl.col("sex").fill_null("unknown")).len(
+    bands = donors.group_by(start=band_start(donors["age"]), sex=pl.col("sex").fill_null("unknown")).len(
         "n_donors"
     )
-    label = pl.format("{} to {}", "start", pl.col("start") + 9)
+    step = age_step(donors["age"])
+    label = pl.col("start").map_elements(lambda start: band_label(start, start + step), pl.String)
     bands = bands.sort("start", "sex").select(label.alias("age_band"), "sex", "n_donors")
     figures = []
     if len(bands):

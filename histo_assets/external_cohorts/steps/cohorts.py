@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.clocks.clock import Clock, load_clock
-from histo_assets.clocks.scoring import check_covariates, require_linear, slide_recipe, with_donors_values
+from histo_assets.clocks.scoring import check_covariates, require_linear, slide_recipe
 from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.clocks.steps.features import tissue_names
 from histo_assets.engine.step import Scope
@@ -21,6 +21,7 @@ from histo_assets.pooled_clocks.steps import POOLED_CLOCK, is_pooled, pools
 from histo_assets.slides.files import SlideFile, slides_for
 from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
+from histo_assets.tables.donor_values import with_donors_values
 from histo_assets.tables.metadata import METADATA_SCHEMA, load_metadata
 
 _STALLED_AFTER_S = 24 * 3600
