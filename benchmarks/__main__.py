@@ -3,7 +3,7 @@
 import argparse
 import platform
 
-from benchmarks import clocks, embedding, fidelity, fit_memory, interfaces, memory, reading
+from benchmarks import clocks, embedding, fidelity, fit_memory, interfaces, memory, questions, reading
 from benchmarks.measuring import WORK
 from histo_assets.environment import usable_cores
 
@@ -18,6 +18,8 @@ SECTIONS = {
         clocks.clocks,
         interfaces.dagster,
         interfaces.commands,
+        questions.variables,
+        questions.tile_folders,
         memory.memory,
         fit_memory.fit_memory,
         fidelity.fidelity,

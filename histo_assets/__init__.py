@@ -4,19 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Associations",
     "Clock",
     "Fitted",
     "HistoError",
     "SlideWarning",
+    "associate",
     "code_location",
     "embed",
     "fit",
+    "inspect",
     "load_clock",
     "score",
     "tile",
 ]
+_HOMES = {
+    "Associations": "api.association",
+    "associate": "api.association",
+    "code_location": "defs.factory",
+    "inspect": "api.inspection",
+}
 
 if TYPE_CHECKING:
+    from histo_assets.api.association import Associations, associate
+    from histo_assets.api.inspection import inspect
     from histo_assets.api.public import (
         Clock,
         Fitted,
@@ -34,7 +45,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "defs.factory" if name == "code_location" else "api.public"
+        module = _HOMES.get(name, "api.public")
         return getattr(import_module(f"histo_assets.{module}"), name)
 
     def __dir__() -> list[str]:

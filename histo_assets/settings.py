@@ -31,7 +31,7 @@ def _in_words(message: str) -> str:
     return message.removeprefix("Value error, ").replace("Extra inputs are not permitted", unknown)
 
 
-def as_list(given: object) -> object:
+def as_list(given: object) -> list | tuple:
     return given if isinstance(given, list | tuple) else [given]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from histo_assets.analyses.own_variables.settings import VariableSettings
 from histo_assets.analyses.settings import AnalysisSettings
 from histo_assets.blood.settings import BloodSettings
 from histo_assets.clock_validation.settings import ValidationSettings
@@ -70,6 +71,7 @@ class Study(Settings):
     validation: ValidationSettings = ValidationSettings()
     models: ModelSettings = ModelSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+    variables: VariableSettings = VariableSettings()
     blood: BloodSettings = BloodSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
 

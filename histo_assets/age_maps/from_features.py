@@ -26,7 +26,10 @@ def write_feature_maps(
     side = _spacing(corners)
     if scale := row.get_column("mpp", default=pl.Series([None]))[0] if is_in_microns else 1:
         write_age_geojson(corners / scale, np.full(2, side / scale), ages, path_for(".ages.geojson"))
-    title = f"{clipped(row['slide_id'][0], 80)}\n{years(ages.mean())} years by the {clock.card.tissue} clock, from {len(ages):,} tiles"
+    title = (
+        f"{clipped(row['slide_id'][0], 80)}\n{years(ages.mean())} years by the {clock.card.tissue} "
+        f"clock, from {len(ages):,} tiles"
+    )
     _draw(corners[:, None] + CORNERS * side, ages, title, path_for(".ages.png"))
     return True
 

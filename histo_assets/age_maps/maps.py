@@ -66,7 +66,7 @@ def read_age_map(clock: Clock, tile_file: Path, tiles: Tiles, row: pl.DataFrame)
 
 
 def write_age_geojson(corners: np.ndarray, sides: np.ndarray, ages: np.ndarray, path: Path) -> None:
-    """Tiles by their top-left corners in level-0 pixels, each with its age as a measurement and as a colour."""
+    """Tiles in level-0 pixels, each with its age as a measurement and as a colour."""
     from matplotlib import colormaps, colors
 
     squares = np.rint(corners[:, None] + CORNERS * sides).astype(int).tolist()

@@ -1,7 +1,7 @@
 """Features and a metadata table to clocks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -20,7 +20,7 @@ from histo_assets.store.exports import write_csv
 from histo_assets.store.features import SlideFeatures
 from histo_assets.tables.donor_values import with_donors_values
 from histo_assets.tables.matching import match, respell
-from histo_assets.tables.metadata import Metadata
+from histo_assets.tables.metadata import METADATA_SCHEMA
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ class Fitted:
     """`slide_id` and `reason` of each slide or row that no clock used."""
     notes: list[str]
     """What was matched and what was left out."""
+    failures: Mapping[str, object]
+    """By slide, the files in a folder of features that could not be read."""
     _inputs: Sequence[Path] = ()
-    _failures: Mapping[str, object] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         """Without the age gaps, so that a saved notebook holds no donor's age."""
@@ -54,13 +55,14 @@ class Fitted:
 
 
 def fit_clocks(
-    features: SlideFeatures, table: Metadata, settings: ClockSettings, exclusions: Exclusions
+    features: SlideFeatures, metadata: pl.DataFrame, settings: ClockSettings, exclusions: Exclusions
 ) -> Fitted:
-    metadata = table.rows
     features = respell(features, metadata)
     matching = match(features.slide_ids, metadata)
     notes = [*matching.describe(), *features.notes]
-    rows = with_donors_values(metadata).filter(pl.col("slide_id").is_in(matching.matched))
+    # Without the user's own columns, whose names may be any.
+    known = metadata.select(name for name in METADATA_SCHEMA if name in metadata.columns)
+    rows = with_donors_values(known).filter(pl.col("slide_id").is_in(matching.matched))
     reasons = dict(exclusions.apply(rows).rows())
     if reasons:
         notes.append(f"Excluded: {len(reasons):,} ({first_few(list(reasons))})")
@@ -68,7 +70,7 @@ def fit_clocks(
         notes.append(f"Rows without an age: {len(ageless):,} ({first_few(ageless)})")
     reasons |= dict.fromkeys(ageless, "no age")
     rows = rows.filter(~pl.col("slide_id").is_in(list(reasons)))
-    training = choose_training(features, with_controls(rows, table.every_column, settings.controls), settings)
+    training = choose_training(features, with_controls(rows, metadata, settings.controls), settings)
     usable, skipped, notes = training.usable, training.skipped, notes + training.notes
     if not usable:
         raise HistoError("\n".join(["No clock can be fitted.", *notes]))
@@ -91,5 +93,5 @@ def fit_clocks(
         age_gaps=pl.concat(fit.gaps for fit in fits.values()),
         unused=pl.DataFrame(list(reasons.items()), schema=UNUSED_SCHEMA, orient="row"),
         notes=notes,
-        _failures=features.failures,
+        failures=features.failures,
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,11 @@ import polars as pl
 
 from histo_assets.errors import HistoError
 from histo_assets.store.features import SlideFeatures
+from histo_assets.tables import table
 from histo_assets.tables.column_names import checked_names
 from histo_assets.tables.features import features_in_anndata, features_in_table, read_features
 from histo_assets.tables.frames import frame_table
-from histo_assets.tables.metadata import Metadata, load_metadata, metadata_in_table
+from histo_assets.tables.metadata import Metadata, known_keys, metadata_in_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,10 +54,13 @@ def is_in_memory(given: object) -> bool:
     return len(getattr(given, "shape", ())) == 2
 
 
+def as_table(given: Table, label: str, known: Collection[str]) -> table.Table:
+    return frame_table(given, label) if is_in_memory(given) else table.read_table(as_path(given), known)
+
+
 def as_metadata(given: Table, required: Sequence[str], columns: Columns = None) -> Metadata:
-    if is_in_memory(given):
-        return metadata_in_table(frame_table(given, "The metadata"), required, checked_names(columns))
-    return load_metadata(as_path(given), required, checked_names(columns))
+    names = checked_names(columns)
+    return metadata_in_table(as_table(given, "The metadata", known_keys(names)), required, names)
 
 
 def as_features(given: Any) -> SlideFeatures:

@@ -133,7 +133,7 @@ def fit(
     headers of columns that go by other names, as in `{"age": "Age at biopsy", "batch": ["Stain run"]}`.
     With `controls="group=control"`, clocks learn from those slides alone and give gaps for all.
     """
-    model = {"regressor": regressor, "alpha": alpha, "covariates": covariates, "scaling": scaling}
+    model: dict = {"regressor": regressor, "alpha": alpha, "covariates": covariates, "scaling": scaling}
     model |= {"controls": controls, "synthetic": synthetic}
     settings = ClockSettings.checked(
         model | {"folds": folds, "permutations": permutations, "seed": seed, "age_trend": age_trend}
@@ -141,7 +141,7 @@ def fit(
     table = as_metadata(metadata, FOR_FITTING, columns)
     # Rare tissues matter only to the analyses of a study, so here they get their clocks.
     exclusions = Exclusions(slides=Exclusions.known_for(table.rows).slides)
-    fitted = fit_clocks(as_features(features), table, settings, exclusions)
+    fitted = fit_clocks(as_features(features), table.every_column, settings, exclusions)
     return replace(fitted, notes=fitted.notes + table.unused, _inputs=paths_among(features, metadata))
 
 

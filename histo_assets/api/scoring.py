@@ -31,14 +31,12 @@ from histo_assets.store.features import SlideFeatures
 from histo_assets.store.folders import search
 from histo_assets.tables.feature_folders import feature_files, is_tile_file, pool_files
 from histo_assets.tables.feature_sets import read_feature_files
+from histo_assets.tables.features import FEATURE_SUFFIXES
 from histo_assets.tables.matching import respell
 from histo_assets.tables.spelling import SLIDE_SUFFIXES
 
 if TYPE_CHECKING:
     from histo_assets.slides.base import Slide
-
-
-_FEATURE_SUFFIXES = (".h5ad", ".parquet", ".pq", ".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls")
 
 
 def score_inputs(
@@ -57,7 +55,7 @@ def score_inputs(
 
     With `tolerance`, in years, only a sample of tiles is embedded. `maps` is a folder for age maps.
     """
-    tables = [path for path in inputs if path.name.lower().endswith(_FEATURE_SUFFIXES)]
+    tables = [path for path in inputs if path.name.lower().endswith(FEATURE_SUFFIXES)]
     folders = [path for path in inputs if _holds_features(path, clock)]
     if tolerance is not None and not 0 < tolerance < float("inf"):
         raise HistoError("The tolerance must be a number of years above zero.")

@@ -113,7 +113,7 @@ def disease_effects(gaps: pl.DataFrame, threshold_years: float) -> pl.DataFrame:
             | cases.select(*_MARKS).row(0, named=True)
         )
     effects = with_q(pl.DataFrame(rows, schema=EFFECTS_SCHEMA))
-    return effects.with_columns(pooled_q=with_q(effects.select(p="pooled_p"))["q"])
+    return effects.with_columns(pooled_q=with_q(effects.select("beats_null", p="pooled_p"))["q"])
 
 
 def compare(contrasts: Sequence[Contrast], threshold_years: float) -> dict[str, Any]:

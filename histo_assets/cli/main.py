@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from histo_assets.cli import blood, fetch, models, report, standalone, studies
+from histo_assets.cli import blood, fetch, models, questions, report, standalone, studies
 from histo_assets.cli.options import SingleOptions
 from histo_assets.errors import HistoError
 
@@ -29,8 +29,14 @@ _PANELS: dict[str, list[Any]] = {
         studies.sql,
         report.report,
     ],
-    "Without a study": [standalone.tile, standalone.embed, standalone.fit, standalone.score],
-    "Models and data": [models.models, fetch.fetch],
+    "Without a study": [
+        standalone.tile,
+        standalone.embed,
+        standalone.fit,
+        standalone.score,
+        questions.associate,
+    ],
+    "Models and data": [questions.inspect, models.models, fetch.fetch],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -95,7 +95,10 @@ def embed(
 
 
 def fit(
-    features: Annotated[Path, Argument(metavar="FEATURES", help="Slide features: h5ad, Parquet or CSV.")],
+    features: Annotated[
+        Path,
+        Argument(metavar="FEATURES", help="h5ad, Parquet or CSV, or a folder with a file for each slide."),
+    ],
     metadata: Annotated[Path, Option(help="A CSV or Excel table of slide_id, donor_id, tissue and age.")],
     out: Annotated[Path, Option(help="A folder for metrics.csv, age_gaps.csv and clocks/.")],
     regressor: Annotated[str, Option(help="ridge, lasso, svr, random_forest, mlp and so on.")] = "ridge",
@@ -111,6 +114,14 @@ def fit(
         Literal["flexible", "linear"], Option(help="The trend with age that gap_adj is free of.")
     ] = "flexible",
     column: Columns = None,
+    *,
+    controls: Annotated[
+        str | None,
+        Option(metavar="COLUMN=VALUE", help="Learn from these slides alone, and score the others."),
+    ] = None,
+    synthetic: Annotated[
+        bool, Option("--synthetic", help="The data are made up, as the clock will say.")
+    ] = False,
 ) -> None:
     """Fit a clock for each tissue."""
     from histo_assets.api.outputs import FIT_TABLES, fit_outputs
@@ -132,17 +143,24 @@ def fit(
         permutations=permutations,
         seed=seed,
         age_trend=age_trend,
+        controls=controls,
+        synthetic=synthetic,
         columns=columns,
     )
     fitted.write(out)
     print_lines(fitted.notes)
     print_metrics(fitted.metrics)
     typer.echo(f"\nWrote metrics.csv, age_gaps.csv, unused.csv and clocks/ to {out}.")
+    exit_on_failures(fitted.failures)
 
 
 def score(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Slides, a folder, or a feature file.")],
-    clock: Annotated[Path, Option(help="A .clock file, such as STUDY/results/clocks/lung.clock.")],
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT", help="Slides, feature files, or folders of either.")
+    ],
+    clock: Annotated[
+        str, Option(metavar="FILE", help="A .clock file, or its address: https://, s3:// or hf://.")
+    ],
     out: Annotated[Path, Option(help="The CSV file to write.")],
     metadata: Annotated[
         Path | None, Option(help="A table with slide_id, and age, mpp or covariates.")

@@ -48,7 +48,9 @@ def init(
     ] = None,
     features: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Instead of slides, their features: h5ad, Parquet or CSV. Repeatable."),
+        Option(
+            metavar="FILE", help="Instead of slides, features: h5ad, Parquet, CSV or a folder. Repeatable."
+        ),
     ] = None,
     phenotypes: Annotated[
         list[Path] | None,

@@ -12,7 +12,8 @@ from histo_assets.store.features import SlideFeatures
 SHIFTED_COHORT = "shifted_cohort"
 SHIFT_ADVICE = (
     "As a group, these slides differ from the clock's training slides, as with another scanner or stain. "
-    "That can move all their ages by more than the clock's own error. Compare gaps only within this cohort, recalibrate "
+    "That can move all their ages by more than the clock's own error. Compare gaps only within "
+    "this cohort, recalibrate "
     "on its known ages, or fit a clock on slides of its kind."
 )
 

@@ -155,8 +155,7 @@ def fit_tissue(
         trend=trend,
         look_limits=look_limits(obs),
         feature_source=features.source,
-        is_synthetic=settings.synthetic
-        or bool(obs.get_column("is_synthetic", default=pl.Series([False])).cast(pl.String).eq("true").any()),
+        is_synthetic=settings.synthetic or features.is_synthetic,
     )
     return TissueFit(Clock(card, model, training_range), gaps)
 

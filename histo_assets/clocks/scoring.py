@@ -69,14 +69,15 @@ def check_recipe(clock: Clock, recipe: Recipe | None) -> None:
 def score_features(
     clock: Clock, features: SlideFeatures, metadata: pl.DataFrame | None = None
 ) -> pl.DataFrame:
-    check_recipe(clock, features.recipe)
-    _check_source(clock.card, features)
+    check_features(clock, features)
     check_covariates(clock, metadata)
     return with_gaps(apply_clock(clock, features, metadata), Expectation.of(clock.card))
 
 
-def _check_source(card: ClockCard, features: SlideFeatures) -> None:
-    """A folder's columns have no names of their own, so any encoder's would match the clock's."""
+def check_features(clock: Clock, features: SlideFeatures) -> None:
+    check_recipe(clock, features.recipe)
+    # A folder's columns have no names of their own, so any encoder's would match the clock's.
+    card = clock.card
     if card.recipe or not (
         sources := [source for source in (card.feature_source, features.source) if source]
     ):

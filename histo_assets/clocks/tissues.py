@@ -38,7 +38,7 @@ def choose_training(features: SlideFeatures, rows: pl.DataFrame, settings: Clock
 def split_by_tissue(
     rows: pl.DataFrame, settings: ClockSettings
 ) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
-    """Each usable tissue's rows in slide order, controls or not, and the reason for each tissue that is not."""
+    """Each usable tissue's rows in slide order, controls or not, and why each other tissue is not usable."""
     usable, skipped = {}, {}
     names = dict.fromkeys([*COHORT_COLUMNS, *settings.covariates, f"^({DONOR_GROUP}|batch|{IN_TRAINING})$"])
     columns = rows.select(*names).sort("tissue", "slide_id")

@@ -49,7 +49,8 @@ def _evaluation(
         return None
     record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, UP_TO_DATE))
     # The UI counts a check as not evaluated if it is older than the asset's latest materialisation.
-    shown = record.evaluation if record and record.create_timestamp > latest[0].timestamp else None
+    is_later = record and record.event and record.event.timestamp > latest[0].timestamp
+    shown = record.evaluation if record and is_later else None
     if isinstance(shown, dg.AssetCheckEvaluation) and shown.metadata == now.metadata:
         return None
     return dg.AssetCheckEvaluation(

@@ -32,7 +32,7 @@ class Pictures:
         return {
             f"picture {Path('_' + suffix).stem.strip('_.')}".strip(): self._shown(step, artifact.path(suffix))
             for suffix in outcome.stamp.sizes
-            if suffix.endswith(step.picture or (".svg", ".jpg", ".png"))
+            if suffix.endswith(step.picture or (".svg", ".jpg", ".png")) and "/" not in suffix
         }
 
     def _may_show(self, step: Step) -> bool:

@@ -77,7 +77,7 @@ def embed_tiles(
 
 def looks_of(slide: Slide, appearance: Appearance) -> dict[str, object]:
     origin = {"scanner": slide.scanner, "slide_mpp": slide.mpp, "is_synthetic": slide.is_synthetic}
-    return origin | appearance.details()
+    return {**origin, **appearance.details()}
 
 
 def encode_tiles(

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from histo_assets.age_kinds import age_step
 from histo_assets.errors import HistoError
 from histo_assets.fine_tuning.settings import FineTuning
 from histo_assets.store.digests import digest
@@ -14,7 +15,8 @@ def choose_slides(cohort: pl.DataFrame, settings: FineTuning) -> pl.DataFrame:
 
     A slide's turn follows from its id alone, so most new slides leave the choice as it was.
     """
-    decade = (pl.col("age").min().over("donor_id") // 10).cast(pl.Int64)
+    step = age_step(cohort["age"])
+    decade = (pl.col("age").min().over("donor_id") // step).cast(pl.Int64)
     is_training = decade % 2 == 0
     quota = (
         pl.when(is_training)
@@ -25,7 +27,9 @@ def choose_slides(cohort: pl.DataFrame, settings: FineTuning) -> pl.DataFrame:
     chosen = (
         cohort.with_columns(
             split=pl.when(is_training).then(pl.lit(TRAINING)).otherwise(pl.lit(VALIDATION)),
-            age_bracket=pl.format("{}-{}", decade * 10, decade * 10 + 9),
+            age_bracket=pl.format("{}-{}", decade * 10, decade * 10 + 9)
+            if step == 10
+            else (decade * step).round(1).cast(pl.String),
             quota=quota,
             turn=turns,
         )

@@ -120,7 +120,8 @@ def _stored_figures(workspace: Workspace, step: Step) -> dict[Path, Figure]:
     figures = {}
     for key, stamp in workspace.stamps(step.name).items():
         for suffix in stamp.sizes:
-            if suffix.endswith(".svg"):
+            # Those in a folder are one for each variable, and would bury the rest.
+            if suffix.endswith(".svg") and "/" not in suffix:
                 path = workspace.artifact(step, key).path(suffix)
                 name = _file_name(step, key, suffix.removesuffix(".svg").strip("./"))
                 figures[path] = Figure(f"{name}.svg", path.read_bytes())

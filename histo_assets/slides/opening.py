@@ -18,8 +18,19 @@ _MPP_FIX = "give the microns per pixel with --mpp (outside a study) or in the me
 
 def open_slide(path: Path, mpp: float | None = None) -> Slide:
     """Open a slide whose pixel size is known. `mpp` overrides the file's own."""
+    slide = open_unchecked(path)
+    if mpp is not None:
+        slide.mpp, slide.pixel_aspect = mpp, 1.0
+    if fault := _scale_fault(slide):
+        slide.close()
+        raise fault
+    return slide
+
+
+def open_unchecked(path: Path) -> Slide:
+    """Whatever its pixel size."""
     try:
-        slide = _open(path)
+        return _open(path)
     except SlideError:
         raise
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -29,12 +40,6 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
     except Exception as error:
         # Given a damaged header, the format libraries raise nearly every kind of exception.
         raise SlideError(SlideStatus.CORRUPT, f"its header cannot be read ({error!r})") from error
-    if mpp is not None:
-        slide.mpp, slide.pixel_aspect = mpp, 1.0
-    if fault := _scale_fault(slide):
-        slide.close()
-        raise fault
-    return slide
 
 
 def _open(path: Path) -> Slide:

@@ -66,7 +66,15 @@ def slopes(
         removed = [model.basis.T @ average(trend) for trend in trends]
         for block in np.split(columns, range(_BLOCK_COLUMNS, len(columns), _BLOCK_COLUMNS)):
             fits[:, block] = model.fit(average(_take(y, block)), average(_take(x, block)), *removed)
-    return _tests(*fits)
+    return t_tests(*fits)
+
+
+def smallest_detectable(fits: pl.DataFrame) -> pl.Series:
+    """The effect that each of these fits would find four times in five, at p < 0.05."""
+    from scipy.special import stdtrit
+
+    freedom = fits["freedom"].to_numpy()
+    return (fits["se"] * (stdtrit(freedom, 0.975) + stdtrit(freedom, 0.8))).fill_nan(None)
 
 
 def in_unit(effects: pl.DataFrame, unit: str) -> pl.DataFrame:
@@ -193,7 +201,8 @@ def _missingness_patterns(y: np.ndarray, x: np.ndarray) -> Iterator[tuple[np.nda
         yield np.frombuffer(pattern, bool), np.array(columns)
 
 
-def _tests(*fits: np.ndarray) -> pl.DataFrame:
+def t_tests(*fits: np.ndarray) -> pl.DataFrame:
+    """From the effects, their standard errors, correlations, degrees of freedom and numbers of donors."""
     from scipy.special import stdtr, stdtrit
 
     effect, se, r, freedom, n = fits

@@ -39,6 +39,14 @@ class SlideFeatures:
         return self.obs["feature_source"].first() if "feature_source" in self.obs.columns else None  # type: ignore[return-value]
 
     @property
+    def is_synthetic(self) -> bool:
+        """Whether any slide's header says that it was drawn."""
+        return (
+            "is_synthetic" in self.obs.columns
+            and self.obs["is_synthetic"].cast(pl.String).str.to_lowercase().eq("true").any()
+        )
+
+    @property
     def slide_ids(self) -> list[str]:
         return self.obs["slide_id"].to_list()
 
@@ -106,5 +114,7 @@ def from_anndata(data: AnnData, path: Path) -> SlideFeatures:
         check_version("slide_features", stamp["format_version"], path)
         recipe = Recipe.model_validate_json(stamp["recipe"]) if "recipe" in stamp else None
     obs = data.obs.drop(columns="slide_id", errors="ignore").rename_axis("slide_id").reset_index()
-    table = pl.from_pandas(obs.astype(dict.fromkeys(obs.select_dtypes(["object", "category"]), "string")))
+    table = pl.from_pandas(
+        obs.astype(dict.fromkeys(obs.select_dtypes(["object", "string", "category"]), "string"))
+    )
     return SlideFeatures(table, data.to_df().to_numpy(), list(data.var_names), recipe)

@@ -22,6 +22,8 @@ FOLDERS = (
     "quality",
     "age_maps",
     "analyses",
+    "analyses.own_variables",
+    "analyses.ageing_rate",
     "analyses.variance",
     "analyses.ischemia",
     "analyses.slide_map",

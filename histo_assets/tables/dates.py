@@ -29,7 +29,8 @@ def ages_from_dates(table: Table, born: int, collected: int) -> dict[str, pl.Ser
     ]
     if not ages or not ages[0].equals(ages[-1]):
         raise HistoError(
-            f"{table.path}, columns {table.headers[born]!r} and {table.headers[collected]!r}: it is not clear "
+            f"{table.path}, columns {table.headers[born]!r} and {table.headers[collected]!r}: it is "
+            "not clear "
             "whether days or months come first. Write dates as 2024-12-31."
         )
     table.refuse(

@@ -54,5 +54,8 @@ def _refuse(table: Table, rows: pl.DataFrame, donor: str, name: str, column: int
     named = rows.select(_DONOR.eq(donor) & value.is_not_null() & pl.struct(_DONOR, value).is_first_distinct())
     problem = f"conflicting {name} for donor {donor!r}. {advice}"
     if len(spellings := rows.filter(donor_id=donor)["written"].unique().sort().to_list()) > 1:
-        problem += f" The ids {first_few(spellings)} differ only in spelling: if they are different donors, rename one."
+        problem += (
+            f" The ids {first_few(spellings)} differ only in spelling: if they are different donors, "
+            "rename one."
+        )
     table.refuse(named.to_series(), column, problem)

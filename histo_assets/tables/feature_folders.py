@@ -54,10 +54,9 @@ def _home(path: Path) -> Path:
     return path.parent.parent if path.parent.name in _CLAM_TWINS else path.parent
 
 
-def signature(path: Path) -> tuple[int, int]:
-    """Size and time."""
-    stats = [part.stat() for part in (path.glob("tables/*/X/**") if path.is_dir() else [path])]
-    return sum(stat.st_size for stat in stats), max((stat.st_mtime_ns for stat in stats), default=0)
+def parts_of(path: Path) -> list[Path]:
+    """The files whose sizes and times show whether a slide's features have changed."""
+    return [path, *sorted(path.glob("tables/*/X/**"))] if path.is_dir() else [path]
 
 
 def read_feature_folder(given: Path) -> SlideFeatures:
@@ -113,5 +112,6 @@ def _refuse_mixtures(pooled: dict[str, _Pooled], label: Path) -> None:
     usual = Counter(map(kind, pooled.values())).most_common(1)[0][0]
     if odd := [slide for slide, one in pooled.items() if kind(one) != usual]:
         raise HistoError(
-            f"In {label}, the features of {first_few(odd)} have another width or encoder than the rest. Move them."
+            f"In {label}, the features of {first_few(odd)} have another width or encoder than the "
+            "rest. Move them."
         )

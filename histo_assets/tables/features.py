@@ -23,6 +23,8 @@ from histo_assets.tables.text_files import read_bytes
 if TYPE_CHECKING:
     from anndata import AnnData
 
+FEATURE_SUFFIXES = (".h5ad", ".parquet", ".pq", ".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls")
+
 _ID_RANKS = [*RANKED_KEYS["slide_id"], *RANKED_KEYS["path"], ["id"], ["name"]]
 _VAGUE_KEYS = ("sample", "id", "name")
 _INDEX_KEY = re.compile(r"|unnamed\d+|index|indexlevel\d+|level\d+|row|rownames?|rownumber")

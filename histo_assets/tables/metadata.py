@@ -55,8 +55,9 @@ _SPELLINGS = {
     "autolysis": "autolysis | autolysisscore autolysisgrade smatsscr",
     "visit": "visit | visitnumber visitno visitid visitname | timepoint",
     "birth_date": "birthdate | dateofbirth | dob | born",
-    "collection_date": "collectiondate | dateofcollection | biopsydate dateofbiopsy | sampledate samplingdate "
-    "| surgerydate dateofsurgery | harvestdate | sacrificedate | necropsydate | autopsydate",
+    "collection_date": "collectiondate | dateofcollection | biopsydate dateofbiopsy "
+    "| sampledate samplingdate | surgerydate dateofsurgery | harvestdate | sacrificedate | "
+    "necropsydate | autopsydate",
 }
 RANKED_KEYS = {name: [rank.split() for rank in keys.split("|")] for name, keys in _SPELLINGS.items()}
 """The header keys that each column goes by, in ranks, best first. Two columns of one rank must agree."""
@@ -93,10 +94,16 @@ class Metadata:
     @property
     def unused(self) -> list[str]:
         """The notes, for work that does nothing with the user's own columns."""
-        return self._notes_with("Columns of the metadata that are not used")
+        return self._notes_with(
+            "Columns of the metadata that are not used here, and that `histo associate` can test"
+        )
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.user_columns.columns[1:] if name not in self.batch_columns]
 
     def _notes_with(self, heading: str) -> list[str]:
-        names = [name for name in self.user_columns.columns[1:] if name not in self.batch_columns]
+        names = self.variables
         return [*self.notes, f"{heading}: {first_few(names, 20)}"] if names else list(self.notes)
 
 
@@ -109,8 +116,11 @@ def read_metadata(
 def load_metadata(
     path: Path, required: Sequence[str] = FOR_FITTING, names: ColumnNames | None = None
 ) -> Metadata:
-    named_keys = (header_key(header) for headers in (names or {}).values() for header in headers)
-    return metadata_in_table(read_table(path, KNOWN_KEYS.union(named_keys)), required, names)
+    return metadata_in_table(read_table(path, known_keys(names or {})), required, names)
+
+
+def known_keys(names: ColumnNames) -> frozenset[str]:
+    return KNOWN_KEYS.union(header_key(header) for headers in names.values() for header in headers)
 
 
 def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames | None = None) -> Metadata:

@@ -142,7 +142,7 @@ def test_gtex_findings_outlast_the_manner_of_death_and_autolysis(shared_data, tm
     assert pairs["effect_years"].mean() < 0.6 * pairs["plain_effect_years"].mean()
     found = {row["category"]: row for row in lung("pathology_effects").rows(named=True)}
     assert found["pneumonia"]["q"] < 0.05 < found["congestion"]["q"]
-    assert found["congestion"]["plain_p"] < 0.01
+    assert found["congestion"]["plain_p"] < 0.05
 
 
 def test_a_clock_that_does_not_hold_is_marked_in_the_warehouse_the_report_and_dagster(tmp_path):

@@ -12,6 +12,7 @@ from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.study import add_settings
 from histo_assets.studies.creation import create_study
 from histo_assets_tests.stored.make import write_slides
+from histo_assets_tests.tables.tile_folders import write_tiles
 
 SMALL = {"tiling": {"widths": [224]}, "embedding": {"encoders": ["resnet18"]}}
 
@@ -32,8 +33,27 @@ def write_inputs(folder):
         (folder / name).mkdir()
         shutil.copy(min((folder / "slides").iterdir()), folder / name / "new.svs")
     ha.embed(folder / "slides", encoder="resnet18", widths=[224]).write_h5ad(folder / "features.h5ad")
+    _write_question(folder, rng)
     _write_gtex(folder, table, rng)
     _write_blood(folder, table, rng)
+
+
+def _write_question(folder, rng):
+    """An untidy spreadsheet, and tile features in which smokers look six years older."""
+    n, ids = 80, [f"L-{number:03}" for number in range(80)]
+    age, smoking = rng.integers(30, 80, n), rng.choice(["Never", "never ", "Current"], n)
+    values = np.outer(age + 6 * (smoking == "Current"), rng.normal(size=8)) + rng.normal(0, 5, (n, 8))
+    for slide_id, mean in zip(ids, values, strict=True):
+        write_tiles(folder / "features_uni_v1" / f"{slide_id}.h5", mean)
+    columns = {
+        "Slide": [f"{name}.svs" for name in ids],
+        "Patient": ids,
+        "Organ": "lung",
+        "Age at biopsy": age,
+    }
+    columns |= {"Smoking": smoking, "BMI": [f"{bmi:.1f}".replace(".", ",") for bmi in rng.normal(27, 4, n)]}
+    columns |= {"Months": rng.integers(1, 90, n), "Status": rng.choice(["dead", "Alive"], n), "Notes": ids}
+    (folder / "patients.csv").write_text("Lung biopsies\n\n" + pl.DataFrame(columns).write_csv(separator=";"))
 
 
 def _write_gtex(folder, table, rng):

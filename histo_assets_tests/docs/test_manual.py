@@ -5,6 +5,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import polars as pl
 import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -15,7 +16,7 @@ from histo_assets.encoders.registry import _declared
 from histo_assets.study import Study
 from histo_assets_tests.docs import desk
 from histo_assets_tests.docs.excuses import EXCUSES
-from histo_assets_tests.docs.pages import PAGES, anchors, blocks, inline
+from histo_assets_tests.docs.pages import PAGES, ROOT, anchors, blocks, inline
 
 pytestmark = pytest.mark.slow
 
@@ -83,6 +84,16 @@ def test_commands_and_python_run(page, finished, tmp_path, monkeypatch):
         for words in block.commands:
             if not is_excused(words):
                 run_command(words, finished[1])
+
+
+def test_the_walk_through_finds_its_effect_in_three_commands(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(finished[0], tmp_path / "desk"))
+    commands = next(iter(blocks(ROOT / "docs" / "questions.md"))).commands
+    printed = [histo(*words[1:]) for words in commands]
+    assert (len(printed), "usable" in printed[1]) == (3, True)
+    smoking = pl.read_csv("effects.csv").filter(variable="Smoking").row(0, named=True)
+    assert smoking["low_years"] < 6 < smoking["high_years"]
+    assert (smoking["q"] < 0.001, Path("effects.svg").exists()) == (True, True)
 
 
 @each_page

@@ -33,7 +33,9 @@ def keys_of(model, prefix=""):
 
 def test_every_key_has_a_case():
     keys = {key for key in keys_of(Study) if not key.startswith(_WHERE_WORK_RUNS)}
-    assert keys - {"inputs.features"} == set(_CASES["change"]), "add new keys to settings.toml"
+    assert keys - {"inputs.features", "cohorts.x.features"} == set(_CASES["change"]), (
+        "add new keys to settings.toml"
+    )
 
 
 def own_inputs(study, settings):

@@ -18,6 +18,7 @@ from histo_assets.blood.agreement import AGREEMENT_SCHEMA, agreement
 from histo_assets.blood.steps.models import GROUP
 from histo_assets.engine.presentation import Sharing, Shown
 from histo_assets.engine.step import Step, Task
+from histo_assets.stats.multiple_testing import with_q
 from histo_assets.study import Study
 
 Analysis = Callable[..., pl.DataFrame]
@@ -135,4 +136,4 @@ def _associate(analyse: Analysis, sources: tuple[str, ...], task: Task) -> None:
     gaps = gaps.join(known, on=["tissue", "donor_id"], maintain_order="left")
     effects = analyse(gaps, *map(task.read_table, sources))
     marks = gaps.select("tissue", "beats_null").unique()
-    task.write_table(effects.join(marks, on="tissue", maintain_order="left"))
+    task.write_table(with_q(effects.join(marks, on="tissue", maintain_order="left")))

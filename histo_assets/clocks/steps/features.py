@@ -20,7 +20,7 @@ from histo_assets.store.digests import digest
 from histo_assets.store.features import SlideFeatures, read_h5ad, write_h5ad
 from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
-from histo_assets.tables.feature_folders import feature_files, signature
+from histo_assets.tables.feature_folders import feature_files, parts_of
 from histo_assets.tables.feature_sets import read_feature_files
 from histo_assets.tables.matching import match, respell
 
@@ -97,8 +97,9 @@ def feature_digest(workspace: Workspace, path: Path) -> object:
     if not path.is_dir():
         return workspace.file_digest(path)
     try:
-        return digest({slide_id: signature(file) for slide_id, file in feature_files(path).items()})
-    except HistoError as error:
+        stats = {name: [part.stat() for part in parts_of(file)] for name, file in feature_files(path).items()}
+        return digest({name: [(s.st_size, s.st_mtime_ns) for s in own] for name, own in stats.items()})
+    except (HistoError, OSError) as error:
         return str(error)
 
 

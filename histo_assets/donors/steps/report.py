@@ -95,7 +95,7 @@ def _shareable_section(slides: pl.DataFrame) -> Section:
         Table("cohort", tissues, n_shown=None),
         Table("donor_ages", bands, n_shown=0, note="The figure's counts:"),
     ]
-    figure = Figure.drawn("donor_ages", "Donors by age. Thin decades are joined.", draw_ages, bands)
+    figure = Figure.drawn("donor_ages", "Donors by age. Thin bands are joined.", draw_ages, bands)
     return Section(_TITLE, [Block("", [text], [figure], tables)])
 
 

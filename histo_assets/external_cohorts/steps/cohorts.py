@@ -10,29 +10,26 @@ from pathlib import Path
 import polars as pl
 
 from histo_assets.clocks.clock import Clock, load_clock
+from histo_assets.clocks.published import fetch_clock, is_published
 from histo_assets.clocks.scoring import check_covariates, require_linear, slide_recipe
 from histo_assets.clocks.settings import CLOCK_SUFFIX
 from histo_assets.clocks.steps.features import tissue_names
 from histo_assets.engine.step import Scope
 from histo_assets.engine.workspace import State, Workspace
 from histo_assets.errors import HistoError, SlideError, SlideStatus, first_few
-from histo_assets.external_cohorts.settings import CohortSettings
+from histo_assets.external_cohorts.arrivals import Arrival, feature_arrivals, slide_arrival
+from histo_assets.external_cohorts.settings import CohortSettings, is_clock_file
 from histo_assets.pooled_clocks.steps import POOLED_CLOCK, is_pooled, pools
+from histo_assets.remote.addresses import RemoteFile
 from histo_assets.slides.files import SlideFile, slides_for
+from histo_assets.store.digests import digest
+from histo_assets.store.features import SlideFeatures
 from histo_assets.store.names import safe_key, tissue_slugs
 from histo_assets.study import Study
 from histo_assets.tables.donor_values import with_donors_values
 from histo_assets.tables.metadata import METADATA_SCHEMA, load_metadata
 
 _STALLED_AFTER_S = 24 * 3600
-
-
-@dataclass(frozen=True)
-class Arrival:
-    file: SlideFile
-    signature: tuple[int, int]
-    """Size and time. Schedules and sensors go by these, since they have no time to hash slides."""
-    quiet_seconds: float
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,8 @@ class Contents:
     fault: str | None = None
     """An unmounted folder or a bad table fails this cohort's steps, and not the whole study."""
     notes: Sequence[str] = ()
+    table: SlideFeatures | None = None
+    """Of a cohort whose features are all in one file."""
 
 
 @dataclass(frozen=True)
@@ -86,16 +85,18 @@ class Cohort:
     @cached_property
     def clock_names(self) -> dict[str, str]:
         """Each clock as study.toml gives it, by the name that the scores give it."""
-        files = [Path(name).name for name in self.settings.clocks if name.endswith(CLOCK_SUFFIX)]
+        # An address may hold a password or a token.
+        shown = {name: str(RemoteFile(name)) if is_published(name) else name for name in self.settings.clocks}
+        files = [Path(plain).name for name, plain in shown.items() if is_clock_file(name)]
         return {
-            Path(name).name if files.count(Path(name).name) == 1 else name: name
-            for name in self.settings.clocks
+            Path(plain).name if files.count(Path(plain).name) == 1 else plain: name
+            for name, plain in shown.items()
         }
 
     def clock_paths(self, workspace: Workspace) -> dict[str, Path]:
         """Raises unless every one is ready."""
         return {
-            name: Path(given) if given.endswith(CLOCK_SUFFIX) else _study_clock(workspace, given)
+            name: _clock_file(workspace, given) if is_clock_file(given) else _study_clock(workspace, given)
             for name, given in self.clock_names.items()
         }
 
@@ -106,7 +107,7 @@ class Cohort:
             lambda: {name: load_clock(path) for name, path in self.clock_paths(workspace).items()},
         )
         for clock in clocks.values():
-            if (encoder := slide_recipe(clock).encoder).is_slide_encoder:
+            if self.settings.slides and (encoder := slide_recipe(clock).encoder).is_slide_encoder:
                 raise HistoError(
                     f"The {clock.card.tissue} clock is built on the slide encoder {encoder.name}, and a "
                     "cohort needs one that is built on a tile encoder."
@@ -124,7 +125,7 @@ class Cohort:
         """A copy can pause. After a day it is let through, so that it fails in sight."""
         if arrival.quiet_seconds < self.settings.settle_seconds:
             return True
-        if arrival.quiet_seconds >= _STALLED_AFTER_S:
+        if arrival.quiet_seconds >= _STALLED_AFTER_S or self.settings.features:
             return False
         # Only a file that has changed since it was last scored needs opening.
         artifact = workspace.artifact(workspace.steps[self.scoring_step], key)
@@ -136,32 +137,30 @@ class Cohort:
 
     def _read(self) -> Contents:
         settings, metadata, notes = self.settings, pl.DataFrame(schema=METADATA_SCHEMA), []
+        features = None
         try:
             if settings.metadata:
                 table = load_metadata(settings.metadata, (), settings.columns)
                 metadata, notes = with_donors_values(table.rows), table.unused
-            files = slides_for(metadata, settings.metadata or settings.slides, settings.slides)
-            found = {safe_key(file.slide_id): self._arrival(file) for file in files}
+            if settings.slides:
+                files = slides_for(metadata, settings.metadata or settings.slides, settings.slides)
+                found = {safe_key(file.slide_id): slide_arrival(file, settings.mpp) for file in files}
+            else:
+                features, arrivals = feature_arrivals(settings.source, metadata, settings.mpp)
+                files = [arrival.file for arrival in arrivals]
+                found = {safe_key(arrival.file.slide_id): arrival for arrival in arrivals}
         except (HistoError, OSError) as error:
             return Contents(metadata, metadata, fault=str(error))
         ids = pl.DataFrame({"slide_id": [file.slide_id for file in files]}, {"slide_id": pl.String})
         filled = metadata.join(ids, on="slide_id", how="full", coalesce=True)
         filled = filled.with_columns(pl.col("tissue").fill_null(pl.lit(settings.tissue, pl.String)))
         return Contents(
-            metadata, filled, {key: arrival for key, arrival in found.items() if arrival}, notes=notes
+            metadata,
+            filled,
+            {key: arrival for key, arrival in found.items() if arrival},
+            notes=notes,
+            table=features,
         )
-
-    def _arrival(self, file: SlideFile) -> Arrival | None:
-        try:
-            stats = [path.stat() for path in (file.path, *file.companions())]
-        except FileNotFoundError:
-            return None
-        # A copy may carry the original's modification time from its first byte, but never its change time.
-        # And a file server's clock may be ahead of this one.
-        quiet_seconds = abs(time.time() - max(stat.st_ctime for stat in stats))
-        with_mpp = SlideFile(file.slide_id, file.path, file.mpp or self.settings.mpp)
-        signature = sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)
-        return Arrival(with_mpp, signature, quiet_seconds)
 
 
 def _ends_too_soon(file: SlideFile) -> bool:
@@ -185,6 +184,20 @@ def waiting_words(workspace: Workspace, cohorts: Sequence[Cohort]) -> list[str]:
 def study_cohorts(study: Study) -> list[Cohort]:
     slugs = tissue_slugs(study.cohorts)
     return [Cohort(name, slugs[name].replace("-", "_"), settings) for name, settings in study.cohorts.items()]
+
+
+def _clock_file(workspace: Workspace, name: str) -> Path:
+    """One at an address is fetched once and kept, so that scores do not change behind the study's back."""
+    if not is_published(name):
+        return Path(name)
+    kept = (
+        workspace.study.folder
+        / "published_clocks"
+        / f"{digest(RemoteFile(name).identity)[:12]}{CLOCK_SUFFIX}"
+    )
+    if not kept.exists():
+        fetch_clock(name, kept)
+    return kept
 
 
 def _study_clock(workspace: Workspace, name: str) -> Path:

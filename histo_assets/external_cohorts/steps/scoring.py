@@ -2,36 +2,48 @@
 
 import shutil
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from histo_assets.clocks.clock import Clock
-from histo_assets.clocks.scoring import Expectation, metadata_row, slide_recipe
-from histo_assets.clocks.settings import CLOCK_SUFFIX
+from histo_assets.clocks.scoring import (
+    Expectation,
+    apply_clock,
+    check_features,
+    clock_columns,
+    metadata_row,
+    slide_recipe,
+)
 from histo_assets.donors.steps import is_protected
 from histo_assets.encoders.steps.named import loaded_once, named_spec
 from histo_assets.engine.planning import is_due
 from histo_assets.engine.step import Step, Task
 from histo_assets.engine.workspace import Workspace
 from histo_assets.errors import DiskFullError, HistoError, SlideError, SlideStatus, TemporaryError
+from histo_assets.external_cohorts.settings import is_clock_file
 from histo_assets.external_cohorts.steps.cohorts import Cohort
 from histo_assets.external_cohorts.steps.history import is_recorded, record
 from histo_assets.external_cohorts.steps.report import cohort_maps
 from histo_assets.pooled_clocks.steps import POOLED_CLOCK, is_pooled
+from histo_assets.slides.files import SlideFile
 from histo_assets.stats.intervals import COVERAGE
 from histo_assets.store.digests import digest
 from histo_assets.store.names import tissue_slugs
+from histo_assets.tables.feature_folders import pool_files
 
 if TYPE_CHECKING:
     from histo_assets.encoders.runtime import Encoder
 
 
 def scoring_step(cohort: Cohort) -> Step:
-    names = [name for name in cohort.settings.clocks if not name.endswith(CLOCK_SUFFIX)]
+    names = [name for name in cohort.settings.clocks if not is_clock_file(name)]
     deps = tuple(sorted({POOLED_CLOCK if is_pooled(name) else "clock" for name in names}))
     tolerance = cohort.settings.tolerance
     tiles = f"enough tiles for a sampling error within {tolerance:g} years" if tolerance else "every tile"
+    source = "its features" if cohort.settings.features else f"{tiles} under each clock's own recipe"
     return Step(
         cohort.scoring_step,
         "external",
@@ -43,13 +55,12 @@ def scoring_step(cohort: Cohort) -> Step:
         parts_read=dict.fromkeys(deps, lambda *_: None),
         settings=partial(_settings, cohort),
         batch_size=40,
-        runs_a_model=True,
+        runs_a_model=not cohort.settings.features,
         is_scheduled=True,
-        kinds=frozenset({"pytorch"}),
+        kinds=frozenset({"python" if cohort.settings.features else "pytorch"}),
         report_part=partial(cohort_maps, cohort),
         methods=(
-            f"The cohort {cohort.name} was scored from {tiles} under each clock's own recipe, with "
-            f"{COVERAGE:.0%} conformal intervals.",
+            f"The cohort {cohort.name} was scored from {source}, with {COVERAGE:.0%} conformal intervals.",
         ),
     )
 
@@ -83,10 +94,6 @@ def _sampling(cohort: Cohort, workspace: Workspace) -> object:
 
 
 def _score(cohort: Cohort, task: Task) -> None:
-    from histo_assets.encoders.tile_features import read_embedding
-    from histo_assets.external_cohorts.tile_scoring import TiledSlide
-    from histo_assets.slides.opening import open_slide
-
     workspace = task.workspace
     contents, clocks = cohort.contents(workspace), cohort.clocks(workspace)
     if contents.fault:
@@ -95,8 +102,65 @@ def _score(cohort: Cohort, task: Task) -> None:
         raise SlideError(SlideStatus.MISSING_FILE, "the cohort no longer has this slide")
     if task.key not in workspace.keys(cohort.scope):
         raise TemporaryError("this slide is still being copied, and waits")
-    file, slugs = contents.arrivals[task.key].file, tissue_slugs(clocks)
-    row = metadata_row(file.slide_id, contents.metadata)
+    file = contents.arrivals[task.key].file
+    score = _score_features if cohort.settings.features else _score_slide
+    scores = score(cohort, task, file, metadata_row(file.slide_id, contents.metadata), clocks)
+    task.write_table(pl.concat(scores).select("score_id"))
+    task.details |= {
+        "n_tiles": scores[0]["n_tiles"][0],
+        "clocks": ", ".join(f"{s['clock'][0]} {s['clock_version'][0]}: {s['status'][0]}" for s in scores),
+    }
+    if not is_protected(workspace):
+        task.details["ages"] = pl.concat(scores).select("clock", "predicted_age", "lower", "upper").to_dicts()
+
+
+def _labelled(
+    score: pl.DataFrame, score_id: str, name: str, clock: Clock, values: np.ndarray
+) -> pl.DataFrame:
+    """With all that the history keeps."""
+    card = clock.card
+    return score.with_columns(
+        score_id=pl.lit(score_id),
+        clock=pl.lit(name),
+        training_tissues=pl.lit(card.training_tissues),
+        encoder=pl.lit(card.recipe.encoder.name if card.recipe else card.feature_source or "imported"),
+        recipe_id=pl.lit(digest(card.recipe.model_dump() if card.recipe else card.feature_names)),
+        expectation=pl.lit(Expectation.of(card).model_dump_json()),
+        features=pl.Series([values.tolist()]),
+    )
+
+
+def _score_features(
+    cohort: Cohort, task: Task, file: SlideFile, row: pl.DataFrame, clocks: dict[str, Clock]
+) -> list[pl.DataFrame]:
+    from histo_assets.age_maps.from_features import write_feature_maps
+
+    table, scores = cohort.contents(task.workspace).table, []
+    features = table.take([file.slide_id]) if table else pool_files({file.slide_id: file.path}, file.path)
+    for name, clock in clocks.items():
+        check_features(clock, features)
+        values = features.values[0, columns := clock_columns(clock, features)]
+        score_id = digest([file.slide_id, values.tolist(), name, clock.version, _covariates(row, clock)])
+        scores.append(_labelled(apply_clock(clock, features, row), score_id, name, clock, values))
+        record(task.workspace, cohort, scores[-1])
+        if cohort.settings.age_maps and not table:
+            with_mpp = row.with_columns(mpp=pl.lit(file.mpp, pl.Float64))
+            write_feature_maps(clock, file.path, with_mpp, columns, partial(_map_file, task, clocks, name))
+    return scores
+
+
+def _map_file(task: Task, clocks: dict[str, Clock], name: str, ending: str) -> Path:
+    return task.output(f".{tissue_slugs(clocks)[name]}{ending}")
+
+
+def _score_slide(
+    cohort: Cohort, task: Task, file: SlideFile, row: pl.DataFrame, clocks: dict[str, Clock]
+) -> list[pl.DataFrame]:
+    from histo_assets.encoders.tile_features import read_embedding
+    from histo_assets.external_cohorts.tile_scoring import TiledSlide
+    from histo_assets.slides.opening import open_slide
+
+    workspace = task.workspace
     by_recipe: dict[str, dict[str, Clock]] = {}
     for name, clock in clocks.items():
         by_recipe.setdefault(digest(slide_recipe(clock).model_dump()), {})[name] = clock
@@ -125,31 +189,15 @@ def _score(cohort: Cohort, task: Task) -> None:
                 encoder, seed = _encoder(workspace, recipe_id, group), workspace.study.clock.seed
                 tiled.embed(encoder, list(group.values()), cohort.settings.tolerance, seed)
             for name, clock in group.items():
-                score = tiled.score(clock).with_columns(
-                    score_id=pl.lit(ids[name]),
-                    clock=pl.lit(name),
-                    training_tissues=pl.lit(clock.card.training_tissues),
-                    encoder=pl.lit(recipe.encoder.name),
-                    recipe_id=pl.lit(recipe_id),
-                    expectation=pl.lit(Expectation.of(clock.card).model_dump_json()),
-                    features=pl.Series([read_embedding(tiled.tile_file).mean.tolist()]),
-                )
-                scores.append(score)
+                values = read_embedding(tiled.tile_file).mean
+                scores.append(_labelled(tiled.score(clock), ids[name], name, clock, values))
                 if cohort.settings.age_maps:
-                    tiled.write_maps(
-                        clock, partial(lambda slug, end: task.output(f".{slug}{end}"), slugs[name])
-                    )
+                    tiled.write_maps(clock, partial(_map_file, task, clocks, name))
     for score in scores:
         record(workspace, cohort, score)
     if unloadable and len(scores) < len(clocks):
         raise next(iter(unloadable.values())).with_traceback(None)
-    task.write_table(pl.concat(scores).select("score_id"))
-    task.details |= {
-        "n_tiles": scores[0]["n_tiles"][0],
-        "clocks": ", ".join(f"{s['clock'][0]} {s['clock_version'][0]}: {s['status'][0]}" for s in scores),
-    }
-    if not is_protected(workspace):
-        task.details["ages"] = pl.concat(scores).select("clock", "predicted_age", "lower", "upper").to_dicts()
+    return scores
 
 
 def _covariates(row: pl.DataFrame, clock: Clock) -> list:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from histo_assets.clocks.clock import Clock
+from histo_assets.clocks.clock import SYNTHETIC_CLOCK, Clock
 from histo_assets.clocks.cohort_shift import with_cohort_shift
 from histo_assets.clocks.recalibration import RECALIBRATION_SCHEMA, recalibrated
 from histo_assets.clocks.scoring import SCORES_SCHEMA, Expectation, with_gaps
@@ -154,13 +154,14 @@ def _summarise(cohort: Cohort, task: Task) -> None:
         raise HistoError(f"Cohort {cohort.name}: {contents.fault}")
     history, notes = _with_metadata(cohort, workspace), list(contents.notes)
     if not contents.arrivals:
-        notes.append(f"there is no slide in {cohort.settings.slides}")
+        notes.append(f"there is no slide in {cohort.settings.source}")
     latest, rows, drawable, clocks = [], [], {}, {}
     with suppress(HistoError):  # The step that scores the slides names a clock that is not ready.
         clocks = cohort.clocks(workspace)
     for (clock,), scores in history.filter("is_latest").group_by("clock", maintain_order=True):
         if current := clocks.get(str(clock)):
             scores = _with_shift(scores, current)
+            notes += [f"{clock} clock: {SYNTHETIC_CLOCK}"] * bool(current.card.is_synthetic)
         notes = [f"{clock} clock: {line}" for line in cautions(scores)] + notes
         if cohort.settings.recalibrate:
             scores = _recalibrated(scores, notes)

@@ -1,0 +1,1 @@
+"""A lab's own question: its variables, survival and repeat biopsies against the age gap."""
