@@ -32,7 +32,7 @@ RUN pip install --constraint /opt/constraints.txt --no-deps \
     --index-url https://download.pytorch.org/whl/cpu torch torchvision
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
     pip install --constraint /opt/constraints.txt --find-links /wheel \
-    "$(echo /wheel/histo*.whl)[czi,graph,kubernetes,lightgbm,s3,transformers]"
+    "$(echo /wheel/histo*.whl)[czi,kubernetes,lightgbm,s3,transformers]"
 USER 1000:1000
 
 # PyPI's torch brings CUDA's libraries. The driver is the node's.
@@ -40,7 +40,7 @@ FROM base AS cuda
 RUN pip install --constraint /opt/constraints.txt torch torchvision
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
     pip install --constraint /opt/constraints.txt --find-links /wheel \
-    "$(echo /wheel/histo*.whl)[czi,graph,kubernetes,lightgbm,s3,transformers]"
+    "$(echo /wheel/histo*.whl)[czi,kubernetes,lightgbm,s3,transformers]"
 # NVIDIA_VISIBLE_DEVICES stays unset: `all` would hand every GPU of a node to pods that asked for none.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000:1000

@@ -18,7 +18,7 @@ from histo_assets.demo.donors import write_dbgap
 from histo_assets.demo.painting import MPP, TISSUES, paint_slide
 from histo_assets.demo.plan import DemoPlan, plan_demo
 from histo_assets.environment import usable_cores
-from histo_assets.errors import HistoError, import_extra
+from histo_assets.errors import HistoError
 from histo_assets.report.composing import SYNTHETIC_MARKER
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets.store.atomic import write_text
@@ -39,9 +39,6 @@ def make_demo(folder: Path, *, full: bool = False) -> None:
     is_demo = marker.is_file() and marker.read_bytes() == _SYNTHETIC_WORDS.encode()
     if not is_demo and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise HistoError(f"{folder} is not empty and is not a demo. Name a new folder.")
-    if full:
-        # Now, and not after minutes of other work.
-        import_extra("torch_geometric", "graph")
     if not (folder / STUDY_FILE).exists():
         write_slide_study(plan)
     if full and not (plan.inputs / _FULL_MARKER).exists():

@@ -18,7 +18,7 @@ from histo_assets.store.atomic import write_text
 from histo_assets.store.digests import digest
 
 BATCH = 4
-_CONVERSION_VERSION = 3
+_CONVERSION_VERSION = 4
 
 
 class ConversionError(Exception):
@@ -90,10 +90,10 @@ def _convert(spec: EncoderSpec, folder: Path) -> None:
     shape = [BATCH, model.card.input_px, model.card.input_px, 3]
     try:
         with warnings.catch_warnings():
-            # Tracing warns of shapes that become constants; they are constant here.
+            # Of the two libraries' use of each other, which no user can act on.
             warnings.simplefilter("ignore")
             example = torch.zeros(shape, dtype=torch.uint8)
-            graph = ov.convert_model(model, example_input=example, input=[(shape, np.uint8)])
+            graph = ov.convert_model(torch.export.export(model, (example,)), input=[(shape, np.uint8)])
     except Exception as error:
         raise ConversionError(spec.name) from error
     simplify(graph)

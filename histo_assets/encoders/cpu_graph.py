@@ -16,7 +16,7 @@ def simplify(model: ov.Model) -> None:
         elif node.get_type_name() == "MatMul":
             _absorb_input_affine(node)
     for node in model.get_ordered_ops() if has_fixed_shapes(model) else ():
-        if node.get_type_name() == "Split":
+        if node.get_type_name() == "Transpose":
             _separate_query_key_value(node)
         elif node.get_type_name() == "Gather":
             _drop_unused_tokens(model, node)
@@ -51,31 +51,35 @@ def _absorb_input_affine(matmul: ov.Node) -> None:
     users[0].input(1).replace_source_output(ops.constant(bias + weights @ shift.ravel()).output(0))
 
 
-def _separate_query_key_value(split: ov.Node) -> None:
+def _separate_query_key_value(transpose: ov.Node) -> None:
     """Three products whose heads attention reads in place, for one whose output is copied twice."""
-    chain = [split]
-    for kind in ("Transpose", "Reshape", "Add", "MatMul"):
+    chain = [transpose]
+    for kind in ("Reshape", "Add", "MatMul"):
         chain.append(chain[-1].input_value(0).get_node())
         if chain[-1].get_type_name() != kind:
             return
-    _, transpose, reshape, add, matmul = chain
+    _, reshape, add, matmul = chain
     order, weights, bias = (_constant(node.input_value(1)) for node in (transpose, matmul, add))
-    users = [[target.get_node() for target in output.get_target_inputs()] for output in split.outputs()]
     if order is None or weights is None or bias is None or order.tolist() != [2, 0, 3, 1, 4]:
         return
-    if [[user.get_type_name() for user in consumers] for consumers in users] != [
-        ["Squeeze"]
-    ] * 3 or not _is_linear(matmul):
+    picks = {_picked(user): user for user in _users(transpose)}
+    if picks.keys() != {0, 1, 2} or len(_users(transpose)) != 3 or not _is_linear(matmul):
         return
     batch, tokens, _, heads, width = reshape.get_output_shape(0)
-    for (squeeze,), consumers, shift in zip(
-        users, np.split(weights, 3), np.split(bias, 3, axis=-1), strict=True
-    ):
-        product = ops.matmul(matmul.input_value(0), consumers.copy(), transpose_a=False, transpose_b=True)
+    for part, (rows, shift) in enumerate(zip(np.split(weights, 3), np.split(bias, 3, axis=-1), strict=True)):
+        product = ops.matmul(matmul.input_value(0), rows.copy(), transpose_a=False, transpose_b=True)
         by_head = ops.reshape(
             ops.add(product, shift.copy()), [batch, tokens, heads, width], special_zero=False
         )
-        squeeze.output(0).replace(ops.transpose(by_head, [0, 2, 1, 3]).output(0))
+        picks[part].output(0).replace(ops.transpose(by_head, [0, 2, 1, 3]).output(0))
+
+
+def _picked(node: ov.Node) -> int | None:
+    """The index that a node takes along its input's first axis, if that is what it does."""
+    if node.get_type_name() != "Gather":
+        return None
+    index, axis = (_constant(node.input_value(at)) for at in (1, 2))
+    return None if index is None or axis is None or index.ndim or axis.any() else int(index)
 
 
 def _drop_unused_tokens(model: ov.Model, gather: ov.Node) -> None:
@@ -101,8 +105,8 @@ def _drop_unused_tokens(model: ov.Model, gather: ov.Node) -> None:
 def _treats_tokens_apart(node: ov.Node) -> bool:
     if any(len(port.get_shape()) == 2 for port in node.inputs()[: 1 if _is_linear(node) else None]):
         return False
-    if node.get_type_name() in ("MVN", "Split", "VariadicSplit"):
-        axis = _constant(node.input_value(1))
+    if node.get_type_name() in ("MVN", "Slice"):
+        axis = _constant(node.input_values()[-1])
         return axis is not None and axis.ravel().tolist() in ([2], [-1])
     return _is_linear(node) or node.get_type_name() in ("Add", "Multiply", "Gelu", "Swish", "Sigmoid")
 

@@ -1,6 +1,5 @@
 """Age from the graph of a slide's tiles: GCN blocks, jumping knowledge and attention pooling."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +7,6 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import nn
-
-from histo_assets.errors import import_extra
-
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of its own use of torch.jit.
-    geometric = import_extra("torch_geometric", "graph")
 
 _REACH = 1.7
 """In grid steps: past a diagonal neighbour at 1.41, and short of the next tile but one."""
@@ -43,6 +37,32 @@ def tile_graph(features: np.ndarray, coords: np.ndarray, pitch: np.ndarray | flo
     return TileGraph(features, coords, np.vstack([pairs, pairs[:, ::-1]]).T.astype(np.int64))
 
 
+class Convolution(nn.Module):
+    """Kipf and Welling's: each tile's mean with its neighbours, through a linear layer."""
+
+    def __init__(self, n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.lin, self.bias = nn.Linear(n_in, n_out, bias=False), nn.Parameter(torch.zeros(n_out))
+        nn.init.xavier_uniform_(self.lin.weight)
+
+    def forward(self, nodes: torch.Tensor, edges: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        own = self.lin(nodes)
+        return (
+            torch.zeros_like(own).index_add(0, edges[1], own.index_select(0, edges[0]) * weights) + self.bias
+        )
+
+
+class Norm(nn.Module):
+    """Batch normalisation that also takes a batch of one tile."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.module = nn.BatchNorm1d(width)
+
+    def forward(self, nodes: torch.Tensor) -> torch.Tensor:
+        return self.module.train(self.training and len(nodes) > 1)(nodes)
+
+
 class GraphNetwork(nn.Module):
     center: torch.Tensor
     scale: torch.Tensor
@@ -56,13 +76,9 @@ class GraphNetwork(nn.Module):
         self.register_buffer("age_moments", torch.tensor([0.0, 1.0]))
         self.dropout = nn.Dropout(architecture.dropout)
         self.convolutions = nn.ModuleList(
-            geometric.nn.GCNConv(size, width, normalize=False)
-            for size in [n_features, *[width] * (layers - 1)]
+            Convolution(size, width) for size in [n_features, *[width] * (layers - 1)]
         )
-        self.norms = nn.ModuleList(
-            geometric.nn.BatchNorm(width, allow_single_element=True) for _ in range(layers)
-        )
-        self.jump = geometric.nn.JumpingKnowledge("cat")
+        self.norms = nn.ModuleList(Norm(width) for _ in range(layers))
         self.gate = nn.Sequential(
             nn.Linear(layers * width, 1), nn.Sigmoid() if gate == "sigmoid" else nn.Identity()
         )
@@ -70,21 +86,18 @@ class GraphNetwork(nn.Module):
 
     def forward(self, graphs: Sequence[TileGraph]) -> tuple[torch.Tensor, torch.Tensor]:
         """Each slide's age, and each tile's share of its slide's attention."""
-        batch = geometric.data.Batch.from_data_list(
-            [
-                geometric.data.Data(x=torch.from_numpy(g.features), edge_index=torch.from_numpy(g.edges))
-                for g in graphs
-            ]
-        ).to(self.center.device)
-        nodes = self.dropout((batch.x.float() - self.center) / self.scale)
-        # Once for all the blocks.
-        edges = geometric.nn.conv.gcn_conv.gcn_norm(batch.edge_index, num_nodes=len(nodes))
-        outputs = []
+        sizes, device = [len(graph.features) for graph in graphs], self.center.device
+        shifted = (graph.edges + start for graph, start in zip(graphs, np.cumsum([0, *sizes]), strict=False))
+        # Each tile is its own neighbour too.
+        edges = torch.from_numpy(np.hstack([*shifted, np.tile(np.arange(sum(sizes)), (2, 1))])).to(device)
+        weights = edges[0].bincount()[edges].prod(dim=0).rsqrt()[:, None]
+        features = torch.from_numpy(np.vstack([graph.features for graph in graphs])).to(device)
+        nodes, outputs = self.dropout((features.float() - self.center) / self.scale), []
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
-            outputs.append(nodes := norm(convolution(nodes, *edges)).relu())
-        nodes = self.jump(outputs)
-        attention = geometric.utils.softmax(self.gate(nodes), batch.batch)
-        pooled = geometric.nn.global_add_pool(attention * nodes, batch.batch)
+            outputs.append(nodes := norm(convolution(nodes, edges, weights)).relu())
+        nodes = torch.hstack(outputs)
+        attention = torch.cat([gates.softmax(dim=0) for gates in self.gate(nodes).split(sizes)])
+        pooled = torch.stack([own.sum(dim=0) for own in (attention * nodes).split(sizes)])
         mean, spread = self.age_moments
         return mean + spread * self.output(pooled)[:, 0], attention[:, 0]
 

@@ -1,10 +1,11 @@
 """Small operations on matrices, shared by the regressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 _ROUNDING = 1e-10
+_CELLS_AT_ONCE = 2**20
 
 
 def z_scores(values: np.ndarray) -> np.ndarray:
@@ -32,17 +33,49 @@ def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return values - basis @ (basis.T @ values)
 
 
+class PartialBasis:
+    """Least squares on an orthonormal basis, for many variables that each have only some of its rows."""
+
+    def __init__(self, basis: np.ndarray, is_known: np.ndarray) -> None:
+        self.basis, self.mask, width = basis, is_known.astype(float), basis.shape[1]
+        self._inverses: np.ndarray | None = None
+        if not is_known.all():
+            grams = sum(self.mask[rows].T @ products for rows, products in self._products())
+            # A column that none of a variable's rows has gets a coefficient of zero.
+            self._inverses = np.linalg.inv(np.reshape(grams, (-1, width, width)) + _ROUNDING * np.eye(width))
+
+    def coefficients(self, values: np.ndarray) -> np.ndarray:
+        """`values` are zero where they are not known."""
+        sums = self.basis.T @ values
+        return sums if self._inverses is None else np.matvec(self._inverses, sums.T).T
+
+    def fitted(self, coefficients: np.ndarray) -> np.ndarray:
+        values = self.basis @ coefficients
+        return values if self._inverses is None else values * self.mask
+
+    def leverages(self) -> np.ndarray:
+        if self._inverses is None:
+            return np.square(self.basis).sum(axis=1, keepdims=True)
+        flat = self._inverses.reshape(len(self._inverses), -1).T
+        return np.vstack([products @ flat for _, products in self._products()]) * self.mask
+
+    def _products(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each row's outer product with itself, for some rows at a time."""
+        step = max(1, _CELLS_AT_ONCE // self.basis.shape[1] ** 2)
+        for start in range(0, len(self.basis), step):
+            part = self.basis[rows := slice(start, start + step)]
+            yield rows, (part[:, :, None] * part[:, None]).reshape(len(part), -1)
+
+
 def averager(rows: np.ndarray, donors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Takes these rows of a matrix, and gives each donor's mean."""
-    _, firsts, index, counts = np.unique(
-        donors[rows], return_index=True, return_inverse=True, return_counts=True
-    )
-    repeats = np.setdiff1d(np.arange(len(rows)), firsts)
+    order = rows[np.argsort(donors[rows], kind="stable")]
+    _, starts, counts = np.unique(donors[order], return_index=True, return_counts=True)
 
     def average(values: np.ndarray) -> np.ndarray:
-        sums = values[rows[firsts]].astype(np.float64, copy=False)
-        for at in repeats:
-            sums[index[at]] += values[rows[at]]
-        return (sums.T / counts).T if len(repeats) else sums
+        means = values[order[starts]].astype(np.float64, copy=False)
+        for at in np.flatnonzero(counts > 1):
+            means[at] = values[order[starts[at] : starts[at] + counts[at]]].mean(axis=0, dtype=np.float64)
+        return means
 
     return average

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from histo_assets.stats.covariates import COVARIATES, column_of, covariate_matrix, only_age, varying, without
-from histo_assets.stats.linear_algebra import averager, orthonormal_basis, residuals
+from histo_assets.stats.linear_algebra import PartialBasis, averager, orthonormal_basis, residuals
 from histo_assets.stats.multiple_testing import with_q
 
 EFFECT_SCHEMA = pl.Schema(
@@ -18,7 +18,7 @@ EFFECT_SCHEMA = pl.Schema(
 Variables = str | np.ndarray
 """A column's name, or an array with a row for each of the table's rows and a column for each variable."""
 
-_BLOCK_COLUMNS = 512
+_BLOCK_CELLS, _LEAST_BLOCK = 2**18, 64
 _CANCELLATION = 1e-12
 
 
@@ -59,12 +59,13 @@ def slopes(
     trends = [_trend(rows, side) for side in (outcomes, predictors)]
     donors = rows["donor_id"].rank("dense").to_numpy()
     fits = np.full((5, np.broadcast(y, x).shape[1]), np.nan)
-    for is_kept, columns in _missingness_patterns(y, x):
+    for is_kept, columns in _rows_to_average(np.isfinite(y) & np.isfinite(x), donors):
         average = averager(np.flatnonzero(is_kept), donors)
         n_slides = np.unique(donors[is_kept], return_counts=True)[1]
         model = _Model.of(average(nuisance), None if steps is None else average(steps), n_slides)
-        removed = [model.basis.T @ average(trend) for trend in trends]
-        for block in np.split(columns, range(_BLOCK_COLUMNS, len(columns), _BLOCK_COLUMNS)):
+        removed = [model.basis.T @ average(np.nan_to_num(trend)) for trend in trends]
+        size = max(_LEAST_BLOCK, _BLOCK_CELLS // max(len(n_slides), model.basis.shape[1] ** 2, 1))
+        for block in np.split(columns, range(size, len(columns), size)):
             fits[:, block] = model.fit(average(_take(y, block)), average(_take(x, block)), *removed)
     return t_tests(*fits)
 
@@ -97,54 +98,63 @@ class _Model:
     """Orthonormal."""
     spread_basis: np.ndarray
     """Of what the size of the errors may depend on: the covariates, and a donor's number of slides."""
-    hidden_age: np.ndarray
-    """Between two variables' coefficients on the basis, this gives what they share through hidden age."""
+    hidden_age: np.ndarray | None
+    """For each column of the basis, how it changes with the age that a donor's bracket hides."""
 
     @classmethod
     def of(cls, nuisance: np.ndarray, steps: np.ndarray | None, n_slides: np.ndarray) -> _Model:
         basis = spread_basis = orthonormal_basis(nuisance)
         if len(n_slides) and np.ptp(n_slides):
             spread_basis = orthonormal_basis(np.column_stack([basis, 1 / n_slides]))
-        on_basis = basis[:0] if steps is None else steps @ np.linalg.pinv(basis.T @ nuisance)
-        return cls(basis, spread_basis, on_basis.T @ on_basis * (1 - basis.shape[1] / max(len(basis), 1)))
+        return cls(basis, spread_basis, None if steps is None else steps @ np.linalg.pinv(basis.T @ nuisance))
 
     def fit(self, y: np.ndarray, x: np.ndarray, y_trend: np.ndarray, x_trend: np.ndarray) -> np.ndarray:
         """By Frisch-Waugh-Lovell, the slope between the two sides' residuals is that of the full model."""
-        basis, n = self.basis, len(self.basis)
-        freedom = n - basis.shape[1] - 1
-        y_fit, x_fit = basis.T @ y, basis.T @ x
-        y_rest, x_rest = y - basis @ y_fit, x - basis @ x_fit
+        if (is_known := np.isfinite(y) & np.isfinite(x)).all():
+            is_known = is_known[:, :1]
+        else:
+            y, x = np.where(is_known, y, 0), np.where(is_known, x, 0)
+        known = PartialBasis(self.basis, is_known)
+        kept, n = known.mask - known.leverages(), known.mask.sum(axis=0)
+        freedom = np.round(kept.sum(axis=0)) - 1
+        y_fit, x_fit = known.coefficients(y), known.coefficients(x)
+        y_rest, x_rest = y - known.fitted(y_fit), x - known.fitted(x_fit)
         yy, xx, xy = _dot(y_rest, y_rest), _dot(x_rest, x_rest), _dot(x_rest, y_rest)
         can_fit = (freedom > 0) & (xx > _CANCELLATION * _dot(x, x)) & (yy > _CANCELLATION * _dot(y, y))
-        xx = np.where(can_fit, xx, np.nan)
+        xx, at_least_1 = np.where(can_fit, xx, np.nan), np.maximum(freedom, 1)
+        spread = known if self.spread_basis is self.basis else PartialBasis(self.spread_basis, is_known)
         with np.errstate(divide="ignore", invalid="ignore"):
-            unevenness, tails = self._odd_errors(
-                np.square(y_rest - x_rest * (xy / xx)), np.square(x_rest) / xx
-            )
-            variance = np.maximum(yy - xy**2 / xx, 0) / xx / max(freedom, 1) * unevenness
+            squares = np.square(y_rest - x_rest * (xy / xx))
+            unevenness, tails = _odd_errors(squares, np.square(x_rest) / xx, kept, spread)
+            variance = np.maximum(yy - xy**2 / xx, 0) / xx / at_least_1 * unevenness
+            shared = np.zeros(1)
+            if self.hidden_age is not None:
+                x_step, y_step = (
+                    known.mask * (self.hidden_age @ fit) for fit in (x_fit + x_trend, y_fit + y_trend)
+                )
+                shared = _dot(x_step, y_step) * (freedom + 1) / n
             # The shape of ageing within a bracket is unknown, so half of this counts as uncertainty.
-            shared = _dot(x_fit + x_trend, self.hidden_age @ (y_fit + y_trend))
             se = np.sqrt(variance + np.square(shared / xx / 2))
             r = np.clip((xy - shared) / np.sqrt(xx * yy), -1, 1)
-            return np.stack(
-                np.broadcast_arrays((xy - shared) / xx, se, r, 1 / (1 / max(freedom, 1) + tails), n)
-            )
+            return np.stack(np.broadcast_arrays((xy - shared) / xx, se, r, 1 / (1 / at_least_1 + tails), n))
 
-    def _odd_errors(self, squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Two departures from even, normal errors. `weights` are the donors' shares in the slope.
 
-        First, by how much the variance is greater in donors like those who weigh most, if it is. Then,
-        since a few cases do not average heavy tails away, 1 / the degrees of freedom of a t as heavy.
-        """
-        basis, n = self.spread_basis, len(squares)
-        kept = 1 - np.square(self.basis).sum(axis=1, keepdims=True)
-        # A donor whom the covariates fit exactly, such as the only one with some grade, says nothing.
-        even = squares.sum(axis=0) / kept.sum()
-        excess = squares - kept * even
-        unevenness = 1 + _dot(basis.T @ weights, basis.T @ excess) / even * n / kept.sum()
-        kurtosis = _dot(squares, squares) / np.square(kept).sum() / even**2 - 3 - np.sqrt(24 / max(n, 1))
-        of_slope = np.maximum(kurtosis, 0) * _dot(weights, weights)
-        return np.fmax(unevenness, 1), np.nan_to_num(of_slope / (6 + 4 * of_slope))
+def _odd_errors(
+    squares: np.ndarray, weights: np.ndarray, kept: np.ndarray, spread: PartialBasis
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two departures from even, normal errors. `weights` are the donors' shares in the slope.
+
+    First, by how much the variance is greater in donors like those who weigh most, if it is. Then,
+    since a few cases do not average heavy tails away, 1 / the degrees of freedom of a t as heavy.
+    `kept` is the share of each donor's error that is left in their residual.
+    """
+    n, n_kept = spread.mask.sum(axis=0), kept.sum(axis=0)
+    even = squares.sum(axis=0) / n_kept
+    excess = spread.basis.T @ (squares - kept * even)
+    unevenness = 1 + _dot(spread.coefficients(weights), excess) / even * n / n_kept
+    kurtosis = _dot(squares, squares) / _dot(kept, kept) / even**2 - 3 - np.sqrt(24 / np.maximum(n, 1))
+    of_slope = np.maximum(kurtosis, 0) * _dot(weights, weights)
+    return np.fmax(unevenness, 1), np.nan_to_num(of_slope / (6 + 4 * of_slope))
 
 
 def _steps_within_brackets(rows: pl.DataFrame, covariates: Sequence[str]) -> np.ndarray | None:
@@ -187,16 +197,21 @@ def _take(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return values[:, columns[0] : columns[-1] + 1] if np.ptp(columns) < len(columns) else values[:, columns]
 
 
-def _missingness_patterns(y: np.ndarray, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows present on both sides, and the columns that have just those."""
-    has_y, has_x = np.isfinite(y), np.isfinite(x)
-    is_complete = has_y.all(axis=0) & has_x.all(axis=0)
-    if is_complete.any():
-        yield np.ones(len(y), bool), np.flatnonzero(is_complete)
-    has_y, has_x = np.broadcast_arrays(has_y, has_x)
+def _rows_to_average(is_known: np.ndarray, donors: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows, and the variables that take those.
+
+    They differ only where a donor has a value on some slides alone.
+    """
+    order = np.argsort(donors, kind="stable")
+    _, starts, index = np.unique(donors[order], return_index=True, return_inverse=True)
+    is_kept = np.ones_like(is_known)
+    if len(starts) < len(donors) and not is_known.all():
+        is_kept[order] = is_known[order] | ~np.logical_or.reduceat(is_known[order], starts)[index]
+    if (has_all := is_kept.all(axis=0)).any():
+        yield np.ones(len(donors), bool), np.flatnonzero(has_all)
     groups: dict[bytes, list[int]] = {}
-    for column in np.flatnonzero(~is_complete).tolist():
-        groups.setdefault((has_y[:, column] & has_x[:, column]).tobytes(), []).append(column)
+    for column in np.flatnonzero(~has_all).tolist():
+        groups.setdefault(is_kept[:, column].tobytes(), []).append(column)
     for pattern, columns in groups.items():
         yield np.frombuffer(pattern, bool), np.array(columns)
 

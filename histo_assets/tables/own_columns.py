@@ -5,7 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
-from histo_assets.tables.spelling import header_key
+from histo_assets.tables.spelling import blank_missing, header_key
 from histo_assets.tables.table import Table
 
 _TAKEN = (
@@ -14,6 +14,8 @@ _TAKEN = (
     "autolysis batch expected_age verdict visit in_training"
 )
 """The columns that these are shown beside."""
+_FIRST_ROWS = 100
+"""Most columns of text show it at once."""
 _CODE = r"^0\d|^\d{16}"
 """As a number it would lose its leading zeros, or its last digits."""
 
@@ -33,7 +35,10 @@ def own_columns(table: Table, used: Collection[int]) -> list[pl.Series]:
 
 
 def typed_column(table: Table, column: int) -> pl.Series:
-    filled, text = table.values(column), table.text(column)
+    text = table.text(column)
+    if not blank_missing(text.head(_FIRST_ROWS)).str.contains(r"\d").all():
+        return text
+    filled = blank_missing(text)
     try:
         numbers = table.numbers(column, filled)
     except HistoError:

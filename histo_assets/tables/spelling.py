@@ -41,6 +41,8 @@ def clean(text: str) -> str:
 
 def clean_cells(cells: pl.Series) -> pl.Series:
     """`clean` for a column; an empty cell is null."""
+    if cells.str.len_bytes().sum() == cells.str.len_chars().sum():
+        return cells.str.strip_chars().replace("", None)
     visible = cells.str.replace_all(_INVISIBLE, "").str.replace_all("\xa0", " ")
     return visible.str.normalize("NFC").str.strip_chars().replace("", None)
 

@@ -115,6 +115,11 @@ class Table:
                 if not plain.has_nulls():
                     return plain
             cells = self.values(column)
+        if (
+            self._decimal_marks == {"."}
+            and (plain := cells.cast(pl.Float64, strict=False)).count() == cells.count()
+        ):
+            return plain
         marks = decimal_marks(cells) or self._decimal_marks
         if marks == {"."} or (marks == {","} and self.separator == ";"):
             return parse_numbers(cells, *marks)

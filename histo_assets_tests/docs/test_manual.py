@@ -80,6 +80,8 @@ def test_commands_and_python_run(page, finished, tmp_path, monkeypatch):
     variables = {}
     for block in blocks(page):
         if block.language == "python":
+            if "my-study" in block.text:
+                shutil.copytree(finished[1], "my-study", dirs_exist_ok=True)
             exec(block.text, variables)
         for words in block.commands:
             if not is_excused(words):

@@ -11,7 +11,7 @@ from histo_assets.encoders.openvino_import import ov
 
 SMALL = {"depth": 2, "img_size": 64}
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_rewrites_keep_the_function(name, options, n_stages, work_left):
     for parameter in model.parameters():
         parameter += 0.05 * torch.randn_like(parameter)
     images = torch.randn(2, 3, 64, 64)
-    graph = ov.convert_model(model, example_input=images, input=[list(images.shape)])
+    graph = ov.convert_model(torch.export.export(model, (images,)), input=[list(images.shape)])
     n_operations, n_multiplications = len(graph.get_ops()), count_multiplications(graph)
     simplify(graph)
     assert len(graph.get_ops()) != n_operations

@@ -116,13 +116,10 @@ def test_incomplete_weights_are_not_filled_in_at_random(name, hub):
 
 
 def test_missing_extras_name_their_install_commands(monkeypatch):
-    for module in ("transformers", "torch_geometric", "conch"):
+    for module in ("transformers", "conch"):
         monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, "histo_assets.graph_networks.network", raising=False)
     with pytest.raises(HistoError, match=r"pip install '.\[transformers\]'"):
         load_model(trusted(resolve("phikon")))
-    with pytest.raises(HistoError, match=r"pip install '.\[graph\]'"):
-        __import__("histo_assets.graph_networks.network")
     with pytest.raises(HistoError, match=r"pip install git\+"):
         conch_package()
 

@@ -67,7 +67,12 @@ def test_planning_waits_for_work_upstream(study):
 
 def test_a_selection_brings_what_it_needs(study):
     workspace = open_workspace(study)
-    assert select_steps(workspace, "stg_slides") == {"stg_slides", "raw_slides", "raw_exclusions"}
+    assert select_steps(workspace, "stg_slides") == {
+        "stg_slides",
+        "raw_slides",
+        "raw_exclusions",
+        "raw_sample_handling",
+    }
     assert "age_gaps" not in select_steps(workspace, "clock")
     assert {"age_gaps", "results", "cohort"} <= select_steps(workspace, "clock+")
     with pytest.raises(HistoError, match="No asset or group matches 'clok'"):

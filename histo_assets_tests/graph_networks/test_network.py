@@ -10,7 +10,7 @@ from histo_assets.demo.study import add_settings
 from histo_assets.encoders.tile_rows import read_narrowest
 from histo_assets.errors import HistoError
 from histo_assets.graph_networks.fitting import fit_organ
-from histo_assets.graph_networks.network import Architecture, GraphNetwork, Training, geometric, tile_graph
+from histo_assets.graph_networks.network import Architecture, GraphNetwork, Training, tile_graph
 from histo_assets.stats.folds import donor_folds
 from histo_assets.studies.registry import open_workspace
 from histo_assets_tests.support import build_all
@@ -31,16 +31,18 @@ def test_edges_join_the_eight_neighbours_both_ways(cells, pitch):
 
 
 @pytest.mark.parametrize("gate", ["unbounded", "sigmoid"])
-def test_the_network_equals_the_librarys_layers_in_any_order_of_tiles(gate):
+def test_the_network_equals_its_formulas_in_any_order_of_tiles(gate):
     torch.manual_seed(0)
     features = np.random.default_rng(0).normal(0, 50, (64, 5)).astype(np.float32)
     graph, network = tile_graph(features, GRID, 1), GraphNetwork(5, SMALL, gate).eval()
     nodes, outputs = torch.tensor(features), []
-    for ours, norm in zip(network.convolutions, network.norms, strict=True):
-        layer = geometric.nn.GCNConv(ours.in_channels, ours.out_channels)
-        layer.load_state_dict(ours.state_dict())
-        outputs.append(nodes := norm(layer(nodes, torch.tensor(graph.edges))).relu())
-    expected = network.output(geometric.nn.aggr.AttentionalAggregation(network.gate)(torch.hstack(outputs)))
+    adjacency = torch.tensor(np.abs(GRID[:, None] - GRID).max(axis=2) <= 1).float()
+    scale = adjacency.sum(dim=0).rsqrt()
+    for layer, norm in zip(network.convolutions, network.norms, strict=True):
+        mixed = (scale[:, None] * adjacency * scale) @ nodes @ layer.lin.weight.T + layer.bias
+        outputs.append(nodes := norm(mixed).relu())
+    joined = torch.hstack(outputs)
+    expected = network.output(network.gate(joined).softmax(dim=0).T @ joined)
 
     ages, attention = network([graph, tile_graph(features[::-1].copy(), GRID[::-1], 1)])
 

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from histo_assets.demo.study import make_demo
-from histo_assets.errors import HistoError
 from histo_assets_tests.support import feature_study
 
 pytestmark = pytest.mark.slow
@@ -54,10 +52,3 @@ def test_installed_elsewhere_it_runs_sql_models_and_loads_in_dagster(wheel, tmp_
     script = "import dbt_like_sql as sql, histo_assets.definitions as d; print(sql.__file__, d.__file__)"
     paths = run(python, "-c", script, cwd=tmp_path, HISTO_STUDY="study").split()
     assert [Path(path).is_relative_to(bare) for path in paths] == [True, True]
-
-
-def test_without_its_extra_the_full_demo_says_so_before_any_work(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch_geometric", None)
-    with pytest.raises(HistoError, match=r"pip install .*\[graph\]"):
-        make_demo(tmp_path / "demo", full=True)
-    assert not (tmp_path / "demo").exists()

@@ -25,8 +25,8 @@ def write_effects(effects: pl.DataFrame, question: Question, path_for: PathFor) 
         return
     figures.draw_effects(path_for(".svg"), effects, question)
     slugs = tissue_slugs(estimated["variable"].unique())
-    for rows in estimated.partition_by("variable"):
-        path_for(f"_figures/{slugs[rows['variable'][0]]}.svg").write_bytes(figures.variable_figure(rows))
+    for name, drawing in figures.variable_figures(estimated):
+        path_for(f"_figures/{slugs[name]}.svg").write_bytes(drawing)
 
 
 def write_changes(changes: pl.DataFrame, question: Question, path_for: PathFor) -> None:

@@ -105,17 +105,17 @@ def _ranges_within_donors(rows: pl.DataFrame, values: np.ndarray) -> tuple[np.nd
     donors = rows["donor_id"].rank("dense").to_numpy()
     order = np.argsort(donors, kind="stable")
     starts, ordered = np.unique(donors[order], return_index=True)[1], values[order]
+    if len(starts) == len(order):
+        return ordered, ordered
     return np.fmin.reduceat(ordered, starts), np.fmax.reduceat(ordered, starts)
 
 
 def _smaller_groups(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The donors off each variable's commonest value: for two levels, those of the rarer one."""
-    middles = np.sort((low + high).T / 2)
-    runs = [
-        np.diff(np.flatnonzero(np.diff(own[np.isfinite(own)], prepend=-np.inf, append=np.inf)))
-        for own in middles
-    ]
-    return np.array([run.sum() - run.max(initial=0) for run in runs])
+    middles, places = np.sort((low + high).T / 2), np.arange(len(low))
+    is_new = np.diff(middles, prepend=np.nan) != 0
+    run_so_far = places + 1 - np.maximum.accumulate(places * is_new, axis=1)
+    return np.isfinite(middles).sum(axis=1) - run_so_far.max(axis=1)
 
 
 def _about(tested: Tested, values: np.ndarray, n_smaller: np.ndarray, comparison: str) -> pl.DataFrame:

@@ -120,31 +120,20 @@ def _draw_donors(axes: Axes, question: Question, variable: Variable, rows: pl.Da
     axes.set(xlabel=clipped(variable.name, 32), ylabel="Adjusted age gap (years)")
 
 
-def variable_figure(effects: pl.DataFrame) -> bytes:
-    """All of one variable's results.
-
-    From a template, since matplotlib would take a minute for 200 of them.
-    """
-    low, high = min(0, *effects["low_years"]), max(0, *effects["high_years"])
-    scale = _PLOT_WIDTH / ((high - low) or 1)
-    places = ((pl.col(interval("years")) - low) * scale + _PLOT_LEFT).round(1).name.prefix("x_")
-    rows = effects.with_columns(
-        places,
+def variable_figures(effects: pl.DataFrame) -> Iterator[tuple[str, bytes]]:
+    """Each variable, and all its results. From a template, since matplotlib would take a minute for 200."""
+    low = pl.min_horizontal(pl.min("low_years").over("variable"), 0)
+    scale = _PLOT_WIDTH / (pl.max_horizontal(pl.max("high_years").over("variable"), 0) - low)
+    placed = effects.with_columns(
+        ((pl.col(interval("years")) - low) * scale + _PLOT_LEFT).round(1).name.prefix("x_"),
+        zero=(_PLOT_LEFT - low * scale).round(1),
         label=pl.format("{}: {}", "tissue", LEVEL_WORDS),
         is_found=(pl.col("q") < SIGNIFICANT_Q).fill_null(value=False),
         holds=holds(effects),
     )
-    return render(
-        "effects.svg",
-        title=clipped(effects["variable"][0], 90),
-        rows=[
-            row | {"label": clipped(row["label"], 66) + f" {MARK}" * (not row["holds"])}
-            for row in rows.rows(named=True)
-        ],
-        zero=round(_PLOT_LEFT - low * scale, 1),
-        keys=[FOREST_KEY, caveats(effects)],
-        colours=[*PALETTE[:2], GREY],
-    )
+    shared = {"keys": [FOREST_KEY, caveats(effects)], "colours": [*PALETTE[:2], GREY], "mark": MARK}
+    for name, rows in placed.rows_by_key("variable", named=True).items():
+        yield name, render("effects.svg", title=name, rows=rows, clipped=clipped, **shared)
 
 
 def draw_survival(path: Path, effects: pl.DataFrame, donors: pl.DataFrame, time_label: str) -> None:

@@ -76,6 +76,8 @@ def read_variable(cells: pl.Series, reference: str | None = None, *, is_asked_fo
 def _numbers_in_text(text: pl.Series, distinct: pl.Series, reference: str | None) -> Variable | None:
     filled = blank_missing(distinct).drop_nulls()
     digits, units = (filled.str.extract(_WITH_UNIT, group) for group in (1, 2))
+    if not digits.count():
+        return None
     is_number = text.is_in(filled.filter(digits.is_not_null()).implode())
     n_filled = int(text.is_in(filled.implode()).sum())
     is_grade = units.count() and len(filled) <= MOST_LEVELS and ranks_of(filled.to_list())
@@ -133,9 +135,9 @@ def _levels(text: pl.Series, distinct: pl.Series) -> pl.Series:
     others = blank_missing(folded).drop_nulls().unique().to_list()
     kept = ["-"] * any("+" in word for word in others) + ["none"] * (not set(others) & set(NO))
     missing = distinct.filter(blank_missing(distinct).is_null() & ~folded.is_in(kept))
-    text = text.set(text.is_in(missing.implode()).fill_null(value=False), None)
+    text = text.replace(missing, None) if len(missing) else text
     if others and set(others) <= {*YES, *NO}:
-        return text.str.to_lowercase().is_in(YES).replace_strict({True: "yes", False: "no"})
+        return text.replace(distinct, folded.is_in(YES).replace_strict({True: "yes", False: "no"}))
     return unify(text).rename(text.name)
 
 
