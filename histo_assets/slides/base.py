@@ -50,6 +50,8 @@ class Slide(Pyramid, ABC):
     scanner: str | None = None
     """The make, model or serial number, as far as the header gives them."""
     is_synthetic: bool = False
+    second_mpp: float | None = None
+    """Where the file states its pixel size twice. Tools that shrink an image often copy its old header."""
 
     def state_pixel_size(self, x: float, y: float) -> None:
         """Files write zero for unknown."""

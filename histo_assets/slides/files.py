@@ -15,7 +15,7 @@ from histo_assets.store.folders import identity, search
 from histo_assets.tables.spelling import SLIDE_SUFFIXES, clean, slide_id_from
 
 MULTI_FILE_SUFFIXES = (".mrxs", ".vms", ".vmu")
-_PASSED_OVER = (".dcm", ".qptiff", ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2")
+_PASSED_OVER = (".dcm", ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2")
 """Of other scanners' slides."""
 
 

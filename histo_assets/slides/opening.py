@@ -12,6 +12,7 @@ MIN_MPP, MAX_MPP = 0.05, 4.0
 MAX_AREA_MM2 = 15_000
 """Four times a double-width glass slide."""
 
+_COARSEST_SCAN, _SAME_SIZE = 8, 0.1
 _CZI_SIGNATURE = b"ZISRAWFILE"
 _MPP_FIX = "give the microns per pixel with --mpp (outside a study) or in the metadata's `mpp` column"
 
@@ -20,7 +21,7 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
     """Open a slide whose pixel size is known. `mpp` overrides the file's own."""
     slide = open_unchecked(path)
     if mpp is not None:
-        slide.mpp, slide.pixel_aspect = mpp, 1.0
+        slide.mpp, slide.pixel_aspect, slide.second_mpp = mpp, 1.0, None
     if fault := _scale_fault(slide):
         slide.close()
         raise fault
@@ -61,7 +62,9 @@ def _open(path: Path) -> Slide:
     if is_tiff and vendor in (None, "aperio", "generic-tiff"):
         return TiffSlide(path)
     if vendor is None:
-        reason = "not a slide format that can be read (SVS, NDPI, CZI, TIFF, or another that OpenSlide knows)"
+        reason = (
+            "not a slide format that can be read; export it as OME-TIFF, from its scanner's viewer or QuPath"
+        )
         raise SlideError(SlideStatus.UNSUPPORTED, reason)
     try:
         return OpenSlideSlide(path)
@@ -85,6 +88,9 @@ def _scale_fault(slide: Slide) -> SlideError | None:
     if slide.mpp is None:
         return SlideError(SlideStatus.BAD_PIXEL_SIZE, f"the file states no pixel size; {_MPP_FIX}")
     x, y = slide.mpp, slide.mpp * slide.pixel_aspect
+    if (other := slide.second_mpp) and MIN_MPP <= other <= _COARSEST_SCAN and abs(other / x - 1) > _SAME_SIZE:
+        fault = f"the file states two pixel sizes, {x:.4g} and {other:.4g} um/px"
+        return SlideError(SlideStatus.BAD_PIXEL_SIZE, f"{fault}; {_MPP_FIX}")
     for size in (x, y):
         if not MIN_MPP <= size <= MAX_MPP:
             fault = f"{size:.4g} um/px is implausible (not from {MIN_MPP:g} to {MAX_MPP:g})"

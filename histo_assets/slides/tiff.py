@@ -12,7 +12,13 @@ from histo_assets.errors import SlideError, SlideStatus, is_temporary
 from histo_assets.slides.base import GLASS, SYNTHETIC_HEADER, Box, Level, Slide
 from histo_assets.slides.refusals import check_dimensions, not_brightfield, truncated
 from histo_assets.slides.tiff_chunks import decode_chunk
-from histo_assets.slides.tiff_layout import check_directories, find_pyramid, stated_pixel_size, stated_scanner
+from histo_assets.slides.tiff_layout import (
+    check_directories,
+    colour_order,
+    find_pyramid,
+    stated_pixel_sizes,
+    stated_scanner,
+)
 
 _MAX_CHUNK_PX = 8192**2
 
@@ -32,8 +38,11 @@ class TiffSlide(Slide):
                 for page in pages:
                     _check_chunks(page, level)
             base = self._pages[0][0]
-            if size := stated_pixel_size(self._file, base):
-                self.state_pixel_size(*size)
+            if sizes := stated_pixel_sizes(self._file, base):
+                self.state_pixel_size(*sizes[0])
+                # Readers of OME-TIFF go by its XML alone.
+                self.second_mpp = None if self._file.is_ome else sizes[-1][0]
+            self._colour_order = colour_order(self._file, base)
             self.icc_profile, self.scanner = base.iccprofile, stated_scanner(base)
             self.is_synthetic = base.description.startswith(SYNTHETIC_HEADER)
             on_failure.pop_all()
@@ -71,7 +80,8 @@ class TiffSlide(Slide):
                     return None
                 data = os.pread(self._descriptor, length, page.dataoffsets[index])
                 planes.append(decode_chunk(page, index, data))
-        return _on_glass(planes[0] if len(planes) == 1 else np.dstack(planes), page.extrasamples)
+        pixels = _on_glass(planes[0] if len(planes) == 1 else np.dstack(planes), page.extrasamples)
+        return pixels[..., self._colour_order] if self._colour_order else pixels
 
     def close(self) -> None:
         self._file.close()

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
@@ -12,6 +13,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 _JPEG_2000 = {33003, 33004, 33005, 34712}
 _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 _STRAY_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
+_THREE_COMPONENTS, _LONGEST_HEADER = (
+    re.compile(rb"\xff[\xc0-\xc2]\x00\x11\x08.{4}\x03(.{9})", re.DOTALL),
+    1024,
+)
 _SUSPECT_JPEG_ZEROS, _IMPOSSIBLE_JPEG_2000_ZEROS = bytes(32), bytes(1024)
 _CHROMA_STEP_AT = 46
 """In a JPEG 2000 codestream, the byte with the second component's horizontal subsampling."""
@@ -21,11 +26,26 @@ def decode_chunk(page: TiffPage, index: int, data: bytes) -> np.ndarray:
     """Height x width x samples. Raises ValueError or RuntimeError on damage."""
     if _is_damaged(page, data):
         raise ValueError("damaged chunk")
+    if _is_mistagged(page, data):
+        return imagecodecs.jpeg8_decode(data, tables=page.jpegtables, colorspace="YCbCr", outcolorspace="RGB")
     chunk = page.decode(data, index, jpegtables=page.jpegtables)[0]
     assert chunk is not None
     if _decodes_to_ycbcr(page, data):
         return cv2.cvtColor(chunk[0].take((0, 2, 1), axis=2), cv2.COLOR_YCrCb2RGB)
     return chunk[0]
+
+
+def _is_mistagged(page: TiffPage, data: bytes) -> bool:
+    """YCbCr under the tag for RGB.
+
+    Only brightness is ever stored more finely than the other two components.
+    """
+    if page.compression != COMPRESSION.JPEG or page.photometric != PHOTOMETRIC.RGB:
+        return False
+    if not (frame := _THREE_COMPONENTS.search(data, 0, _LONGEST_HEADER)):
+        return False
+    names, sampling, tables = (frame[1][at::3] for at in range(3))
+    return len(set(sampling)) > 1 or (names == b"\1\2\3" and len(set(tables)) > 1)
 
 
 def _decodes_to_ycbcr(page: TiffPage, data: bytes) -> bool:

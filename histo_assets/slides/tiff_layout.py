@@ -23,8 +23,11 @@ _MICRONS_PER_TIFF_UNIT: dict[int, float] = {
 _MICRONS_PER_NAMED_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6} | dict.fromkeys(
     ("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00B5m", "um", "micron"), 1.0
 )
-# Aperio names these at the start of a line; other writers give the name alone.
-_PHOTOGRAPH = re.compile(r"^(label|macro|overview)\b", re.IGNORECASE | re.MULTILINE)
+# Aperio names these at the start of a line, QPTIFF in a tag, and other writers give the name alone.
+_PHOTOGRAPH = re.compile(r"(^|<ImageType>)(label|macro|overview|thumbnail)\b", re.IGNORECASE | re.MULTILINE)
+_SIDE_IMAGE = re.compile(r"\b(label|macro|overview|thumbnail)( image)?$", re.IGNORECASE)
+_COLOURS = ("red", "green", "blue")
+_LEAST_SHARE_OF_A_SCAN = 0.1
 
 
 def check_directories(path: Path) -> None:
@@ -55,6 +58,8 @@ def find_pyramid(file: TiffFile) -> list[tuple[float, list[TiffPage]]]:
         raise truncated()
     scans = [page for page in pages if not _PHOTOGRAPH.search(page.description)] or pages
     base = max(scans, key=lambda page: page.imagewidth * page.imagelength)
+    if not (file.is_svs or file.is_ome or file.is_imagej):
+        _refuse_several_scans(1 + sum(_is_another_scan(base, page) for page in scans))
     planes = [base]
     if base.samplesperpixel == 1 and file.is_ome and _ome_pixels(file, base).get("SizeC") == "3":
         planes = [page for page in scans if page.shape == base.shape]
@@ -72,6 +77,29 @@ def find_pyramid(file: TiffFile) -> list[tuple[float, list[TiffPage]]]:
     return sorted(levels.items())
 
 
+def _is_another_scan(base: TiffPage, page: TiffPage) -> bool:
+    is_large = page.size >= _LEAST_SHARE_OF_A_SCAN * base.size and page.samplesperpixel >= 3
+    is_level = page.is_reduced or (_downsample(base, page) or 1) > 1
+    return page is not base and is_large and not is_level and page.resolution == base.resolution
+
+
+def _refuse_several_scans(n_scans: int) -> None:
+    if n_scans > 1:
+        raise SlideError(
+            SlideStatus.UNSUPPORTED, f"the file holds {n_scans} scans; save each as its own file"
+        )
+
+
+def colour_order(file: TiffFile, base: TiffPage) -> list[int] | None:
+    """Where red, green and blue are among the channels, if OME-TIFF names them in another order."""
+    channels = _ome_pixels(file, base).findall("{*}Channel") if file.is_ome else []
+    names = [channel.get("Name", "").strip().lower() for channel in channels]
+    for colours in (_COLOURS, tuple(colour[0] for colour in _COLOURS)):
+        if sorted(names) == sorted(colours) and tuple(names) != colours:
+            return [names.index(colour) for colour in colours]
+    return None
+
+
 def _downsample(base: TiffPage, page: TiffPage) -> float | None:
     """None if the page has another shape than the slide."""
     sides = ((base.imagewidth, page.imagewidth), (base.imagelength, page.imagelength))
@@ -83,8 +111,12 @@ def _downsample(base: TiffPage, page: TiffPage) -> float | None:
     return None
 
 
-def stated_pixel_size(file: TiffFile, base: TiffPage) -> tuple[float, float] | None:
-    """Microns per pixel, in x and y."""
+def stated_pixel_sizes(file: TiffFile, base: TiffPage) -> list[tuple[float, float]]:
+    """Microns per pixel, in x and y: by the description, and by the resolution tags."""
+    return list(filter(None, (_described_size(file, base), _tagged_size(file, base))))
+
+
+def _described_size(file: TiffFile, base: TiffPage) -> tuple[float, float] | None:
     if file.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE]-?\d+)?)", base.description)):
         return (float(stated[1].replace(",", ".")),) * 2
     if file.is_ome:
@@ -95,6 +127,10 @@ def stated_pixel_size(file: TiffFile, base: TiffPage) -> tuple[float, float] | N
                 for name in ("PhysicalSizeX", "PhysicalSizeY")
             )
             return x, y
+    return None
+
+
+def _tagged_size(file: TiffFile, base: TiffPage) -> tuple[float, float] | None:
     named_unit = (file.imagej_metadata or {}).get("unit", "")
     microns = _MICRONS_PER_NAMED_UNIT.get(named_unit) or _MICRONS_PER_TIFF_UNIT.get(base.resolutionunit)
     fractions = [base.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution")]
@@ -113,12 +149,12 @@ def stated_scanner(base: TiffPage) -> str | None:
 
 
 def _ome_pixels(file: TiffFile, base: TiffPage) -> Element:
-    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
+    listed = ElementTree.fromstring(file.ome_metadata).findall("{*}Image")
+    scans = [image for image in listed if not _SIDE_IMAGE.search(image.get("Name", ""))] or listed
+    images = [pixels for image in scans for pixels in image.findall("{*}Pixels")]
     size = (str(base.imagewidth), str(base.imagelength))
     pixels = next((i for i in images if (i.get("SizeX"), i.get("SizeY")) == size), Element("Pixels"))
     pixel_size = pixels.get("PhysicalSizeX")
-    if pixel_size and (n_scans := sum(image.get("PhysicalSizeX") == pixel_size for image in images)) > 1:
-        raise SlideError(
-            SlideStatus.UNSUPPORTED, f"the file holds {n_scans} scans; save each as its own file"
-        )
+    if pixel_size:
+        _refuse_several_scans(sum(image.get("PhysicalSizeX") == pixel_size for image in images))
     return pixels

@@ -6,7 +6,7 @@ import unicodedata
 import polars as pl
 
 SLIDE_SUFFIXES = (
-    *(".ome.tiff", ".ome.tif", ".ome.btf", ".ome.tf2", ".ome.tf8", ".tiff", ".tif", ".btf"),
+    *(".ome.tiff", ".ome.tif", ".ome.btf", ".ome.tf2", ".ome.tf8", ".tiff", ".tif", ".btf", ".qptiff"),
     *(".svs", ".ndpi", ".czi", ".mrxs", ".scn", ".bif", ".svslide", ".vms", ".vmu", ".avs"),
 )
 _SUFFIX = re.compile(rf"(?<=.)({'|'.join(map(re.escape, SLIDE_SUFFIXES))})+$", re.IGNORECASE)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from histo_assets.errors import SlideError, SlideStatus, first_few, machine_fault
 from histo_assets.recipe import Recipe
@@ -109,7 +110,43 @@ def _hdf5(path: Path) -> Iterator[TileFile]:
             )
         else:
             encoder = features.attrs.get("encoder", stated.get("extractor"))
+            features = _RowChunks.of(features, path) or features
             yield TileFile(features, file.get("coords"), stated.get("unit") == "um", encoder and str(encoder))
+
+
+@dataclass(frozen=True)
+class _RowChunks:
+    """CLAM and TRIDENT store each row as a chunk, which HDF5 reads three times slower than this."""
+
+    windows: np.ndarray
+    """A row's bytes, starting at each byte of the file."""
+    offsets: np.ndarray
+    shape: tuple[int, int]
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, dataset: Any, path: Path) -> Self | None:
+        if (
+            dataset.ndim != 2
+            or dataset.chunks != (1, dataset.shape[1])
+            or dataset.id.get_create_plist().get_nfilters()
+        ):
+            return None
+        chunks: list = []
+        dataset.id.chunk_iter(chunks.append)
+        if dataset.file.userblock_size or [chunk.chunk_offset[0] for chunk in chunks] != list(
+            range(len(dataset))
+        ):
+            return None
+        windows = sliding_window_view(
+            np.memmap(path, np.uint8, "r"), dataset.shape[1] * dataset.dtype.itemsize
+        )
+        return cls(
+            windows, np.array([chunk.byte_offset for chunk in chunks], int), dataset.shape, dataset.dtype
+        )
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.windows[self.offsets[rows]].view(self.dtype)
 
 
 @contextmanager

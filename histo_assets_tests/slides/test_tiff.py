@@ -6,6 +6,7 @@ import pytest
 import tifffile
 
 from histo_assets.errors import SlideStatus
+from histo_assets.slides.files import find_slides
 from histo_assets.slides.opening import open_slide
 from histo_assets.slides.writing import write_picture_as_svs
 from histo_assets_tests.slides.builders import (
@@ -196,3 +197,70 @@ def test_oblong_pixels_give_square_tiles(tmp_path):
     assert tiles.pitch.tolist() == [224, 448]
     assert mask.area_mm2 == pytest.approx(square_mask.area_mm2)
     np.testing.assert_equal(views, square_views)
+
+
+@pytest.mark.parametrize("subsampling", ["420", "444"])
+def test_ycbcr_under_the_tag_for_rgb_keeps_its_colours(tmp_path, subsampling):
+    tile = np.ascontiguousarray(PICTURE[:128, :128])
+    stream = imagecodecs.jpeg8_encode(tile, level=95, subsampling=subsampling)
+    without_jfif = stream[:2] + stream[4 + int.from_bytes(stream[4:6]) :]
+    layout = {"shape": tile.shape, "dtype": np.uint8, "compression": "jpeg"} | TILED | HALF_MICRON
+    tifffile.imwrite(path := tmp_path / "a.tif", iter([without_jfif]), **layout)
+    overwrite_tags(path, PhotometricInterpretation=2)
+    assert np.array_equal(read(path), imagecodecs.jpeg8_decode(stream))
+
+
+def test_two_pixel_sizes_are_both_named_until_one_is_given(tmp_path):
+    header = "Aperio Image Library\n1400x1046|MPP = 0.25"
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", PICTURE, description=header, metadata=None, **TILED, **HALF_MICRON
+    )
+    with refused(SlideStatus.BAD_PIXEL_SIZE, "0.25 and 0.5 um/px.*--mpp"):
+        open_slide(path)
+    with open_slide(path, 0.25) as slide:
+        assert slide.mpp == 0.25
+
+
+def test_a_second_scan_in_a_plain_tiff_is_not_dropped_in_silence(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        for part in (PICTURE[:300], PICTURE[300:]):
+            file.write(part, metadata=None, **TILED, **HALF_MICRON)
+    with refused(SlideStatus.UNSUPPORTED, "2 scans"):
+        open_slide(path)
+
+
+def test_ome_side_images_are_passed_over_and_channels_go_by_name(tmp_path):
+    size = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as file:
+        for name, pixels in (
+            ("scan", PICTURE),
+            ("label image", PICTURE[:99, :99]),
+            ("macro image", PICTURE[::4, ::4]),
+        ):
+            file.write(pixels, metadata={"Name": name, **size}, **TILED)
+    assert np.array_equal(read(path), PICTURE)
+    channels = {"axes": "CYX", "Channel": {"Name": ["Blue", "Red", "Green"]}, **size}
+    planes = np.moveaxis(PICTURE[..., [2, 0, 1]], 2, 0)
+    tifffile.imwrite(path, planes, tile=(128, 128), photometric="minisblack", metadata=channels)
+    assert np.array_equal(read(path), PICTURE)
+
+
+def test_a_brightfield_qptiff(tmp_path):
+    small = PICTURE[:522:2, ::2]
+    pages = {
+        "FullResolution": PICTURE,
+        "Thumbnail": small[::2, ::2],
+        "ReducedResolution": small,
+        "Label": PICTURE[:400],
+    }
+    with tifffile.TiffWriter(path := tmp_path / "a.qptiff") as file:
+        for kind, pixels in pages.items():
+            words = "<{0}><ImageType>{1}</ImageType></{0}>".format("PerkinElmer-QPI-ImageDescription", kind)
+            layout = {
+                "subfiletype": int(kind == "ReducedResolution"),
+                "software": "PerkinElmer-QPI",
+                "metadata": None,
+            }
+            file.write(pixels, description=words, **layout, **TILED, **HALF_MICRON)
+    assert [file.slide_id for file in find_slides([tmp_path])] == ["a"]
+    assert (np.array_equal(read(path), PICTURE), downsamples(path)) == (True, [1, 2])
