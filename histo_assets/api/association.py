@@ -102,7 +102,7 @@ def associate(
         raise HistoError("Survival takes two columns: the time, and whether it ended in the event.")
     settings, names = VariableSettings.checked(named | {"survival": survival}), checked_names(columns)
     table = variables_in_table(as_table(metadata, "The metadata", known_keys(names)), names)
-    rows, own, notes = joined(gaps_in_table(as_table(gaps, "The gaps", GAP_KEYS)), table)
+    rows, own, notes = joined(gaps_in_table(as_table(gaps, "The table of gaps", GAP_KEYS)), table)
     question = ask(rows, own, table.batch_columns, settings, COVARIATES)
     effects, changes = variable_effects(question), donor_changes(question)
     hazards = (

@@ -3,7 +3,7 @@
 import polars as pl
 
 from histo_assets.errors import HistoError, first_few
-from histo_assets.tables.own_columns import own_column_named
+from histo_assets.tables.column_lookup import column_named
 
 IN_TRAINING = "in_training"
 
@@ -13,7 +13,7 @@ def with_controls(rows: pl.DataFrame, metadata: pl.DataFrame, controls: str | No
     if controls is None:
         return rows
     header, _, listed = controls.partition("=")
-    cells = metadata[own_column_named(metadata, header.strip())].cast(pl.String)
+    cells = metadata[column_named(metadata, header.strip())].cast(pl.String)
     folded = cells.str.to_lowercase().str.strip_suffix(".0")
     wanted = [value.strip().lower() for value in listed.split(",")]
     if absent := [value for value in wanted if value not in folded]:

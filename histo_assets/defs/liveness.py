@@ -23,8 +23,15 @@ def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     for path in _locks(instance).glob("*.lock"):
         with suppress(Timeout), FileLock(path).acquire(blocking=False):
             for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags={_PROCESS_TAG: path.stem})):
-                instance.report_run_failed(run, "Its process died. Finished work is kept.")
+                if not _has_its_parents_tag(instance, run):
+                    instance.report_run_failed(run, "Its process died. Finished work is kept.")
             path.unlink(missing_ok=True)
+
+
+def _has_its_parents_tag(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """As a run that is executed again does, until its own process starts."""
+    parent = instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
+    return parent is not None and parent.tags.get(_PROCESS_TAG) == run.tags[_PROCESS_TAG]
 
 
 @cache

@@ -10,6 +10,7 @@ from histo_assets.engine.building import Outcome
 from histo_assets.engine.step import Step
 from histo_assets.engine.workspace import Workspace
 from histo_assets.figures.small_pictures import small_copy
+from histo_assets.figures.style import ONE_FOR_EACH
 
 MAX_BYTES = 500_000
 """Of the stored figures of one asset in one run."""
@@ -32,7 +33,8 @@ class Pictures:
         return {
             f"picture {Path('_' + suffix).stem.strip('_.')}".strip(): self._shown(step, artifact.path(suffix))
             for suffix in outcome.stamp.sizes
-            if suffix.endswith(step.picture or (".svg", ".jpg", ".png")) and "/" not in suffix
+            if suffix.endswith(step.picture or (".svg", ".jpg", ".png"))
+            and not suffix.startswith(ONE_FOR_EACH)
         }
 
     def _may_show(self, step: Step) -> bool:

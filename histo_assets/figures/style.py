@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
 GREY = "#6e6e6e"
 DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
+ONE_FOR_EACH = "_figures/"
+"""Starts the suffixes of figures that may be hundreds, and so are shown on no page."""
 
 _NOTE_LETTERS_PER_INCH = 18
 _STYLE: dict[Any, Any] = {

@@ -14,6 +14,7 @@ from histo_assets.figures.cells import heading, in_words
 from histo_assets.figures.document import Block, Figure, Section, Table
 from histo_assets.figures.estimates import draw_estimates
 from histo_assets.figures.small_cells import MIN_DONORS
+from histo_assets.figures.style import ONE_FOR_EACH
 from histo_assets.report.sharing import shared_rows
 from histo_assets.store.names import safe_key
 from histo_assets.verdicts import holds
@@ -120,8 +121,7 @@ def _stored_figures(workspace: Workspace, step: Step) -> dict[Path, Figure]:
     figures = {}
     for key, stamp in workspace.stamps(step.name).items():
         for suffix in stamp.sizes:
-            # Those in a folder are one for each variable, and would bury the rest.
-            if suffix.endswith(".svg") and "/" not in suffix:
+            if suffix.endswith(".svg") and not suffix.startswith(ONE_FOR_EACH):
                 path = workspace.artifact(step, key).path(suffix)
                 name = _file_name(step, key, suffix.removesuffix(".svg").strip("./"))
                 figures[path] = Figure(f"{name}.svg", path.read_bytes())

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
-from histo_assets.errors import HistoError, first_few
-from histo_assets.tables.spelling import blank_missing, header_key
+from histo_assets.errors import HistoError
+from histo_assets.tables.spelling import blank_missing
 from histo_assets.tables.table import Table
 
 _TAKEN = (
@@ -47,12 +47,3 @@ def typed_column(table: Table, column: int) -> pl.Series:
         return text
     is_whole = filled.str.contains(r"^-?\d+$").all()
     return numbers.cast(pl.Int64, strict=False) if is_whole else numbers
-
-
-def own_column_named(columns: pl.DataFrame, header: str) -> str:
-    """The name under which the table has this header, which the user may spell loosely."""
-    for key in (header_key(f"own_{header}"), header_key(header)):
-        if found := [name for name in columns.columns if header_key(name) == key]:
-            return header if header in found else found[0]
-    filled = [column.name for column in columns if column.count()]
-    raise HistoError(f"The metadata has no column {header!r}. It has: {first_few(filled, 30)}.")

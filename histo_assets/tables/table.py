@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -183,6 +183,8 @@ def read_table(path: Path, known: Collection[str] = ()) -> Table:
 
 def table_of(grid: grids.Grid, path: Path | str) -> Table:
     headers = [" ".join(clean(header).split()) for header in grid.header]
+    # Polars would take a name such as ^a$ for a pattern.
+    grid = replace(grid, cells=pl.DataFrame([cells.alias(str(at)) for at, cells in enumerate(grid.cells)]))
     columns = grid.cells.get_columns()
     keep = ~(
         _rows_equal_to(columns, [None] * len(headers)) | _rows_equal_to(columns, [h or None for h in headers])

@@ -296,3 +296,19 @@ def test_names_and_levels_stay_text_and_a_second_run_replaces_only_its_own(gaps,
     assert [path.exists() for path in figures] == [False, True]
     with pytest.raises(ha.HistoError, match="one of the inputs"):
         histo_here(*arguments[:-1], "sheet.csv")
+
+
+def test_covariates_can_be_tested_and_named_by_their_own_headers(gaps):
+    is_male, is_north = np.random.default_rng(6).random((2, len(gaps))) < 0.5
+    sheet = gaps.select(
+        "slide_id", Gender=np.where(is_male, "M", "F"), Site=np.where(is_north, "north", "east")
+    )
+    named = {"variables": ["gender", "site"], "covariates": ["Age", "Gender"], "references": {"Site": "east"}}
+    effects = ha.associate(older(gaps, 3 * is_male + 2 * is_north), sheet, **named).effects
+    assert (covers(one(effects, "sex", "male"), 3), covers(one(effects, "Site"), 2)) == (True, True)
+    assert effects["adjusted_for"].to_list() == ["age, batch", "age, sex"]
+
+
+def test_a_header_that_looks_like_a_pattern_is_only_a_name(gaps):
+    sheet = gaps.select("slide_id").with_columns(pl.Series("^a.*$", np.arange(len(gaps)) % 7 / 2))
+    assert ha.associate(gaps, sheet).effects["variable"].to_list() == ["own_^a.*$"]

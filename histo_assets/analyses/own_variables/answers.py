@@ -9,6 +9,7 @@ from histo_assets.analyses.own_variables import figures
 from histo_assets.analyses.own_variables.question import Question
 from histo_assets.analyses.own_variables.survival import MIN_EVENTS, followed_donors
 from histo_assets.figures.effects import draw_nothing
+from histo_assets.figures.style import ONE_FOR_EACH
 from histo_assets.store.exports import write_csv
 from histo_assets.store.names import tissue_slugs
 
@@ -26,7 +27,7 @@ def write_effects(effects: pl.DataFrame, question: Question, path_for: PathFor) 
     figures.draw_effects(path_for(".svg"), effects, question)
     slugs = tissue_slugs(estimated["variable"].unique())
     for name, drawing in figures.variable_figures(estimated):
-        path_for(f"_figures/{slugs[name]}.svg").write_bytes(drawing)
+        path_for(f"{ONE_FOR_EACH}{slugs[name]}.svg").write_bytes(drawing)
 
 
 def write_changes(changes: pl.DataFrame, question: Question, path_for: PathFor) -> None:

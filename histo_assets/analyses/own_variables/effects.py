@@ -46,7 +46,7 @@ def variable_effects(question: Question) -> pl.DataFrame:
 
 def by_covariates(question: Question, rows: pl.DataFrame) -> Iterator[tuple[list[str], Tested]]:
     """Variables that are covariates too each have a model of their own."""
-    special = {covariate_words([name]) for name in question.covariates}
+    special = {covariate_words([name]) for name in question.covariates}.union(question.batch_columns)
     groups: dict[str | None, Tested] = {}
     for variable in question.variables:
         tested = groups.setdefault(variable.name if variable.name in special else None, [])

@@ -43,6 +43,8 @@ def gaps_in_table(table: Table) -> pl.DataFrame:
     gaps = pl.select(column.alias(name) for name, column in columns.items()).filter(
         pl.coalesce("gap_adj", "predicted_age").is_not_null()
     )
+    if gaps.is_empty():
+        raise HistoError(f"{table.path}: no slide has a gap or a predicted age.")
     if repeated := gaps.filter(pl.struct("slide_id", "clock", "clock_tissue").is_duplicated())[
         "slide_id"
     ].to_list():

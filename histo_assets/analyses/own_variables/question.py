@@ -13,7 +13,9 @@ from histo_assets.clocks.gaps import AGE_GAPS_SCHEMA
 from histo_assets.clocks.scoring import SCORES_SCHEMA
 from histo_assets.errors import HistoError, first_few
 from histo_assets.stats.covariates import column_of, varying
-from histo_assets.tables.own_columns import own_column_named
+from histo_assets.tables.column_lookup import column_named
+from histo_assets.tables.metadata import HEADER_KEYS
+from histo_assets.tables.spelling import header_key
 
 OWN = "+"
 """Starts the name of a user's covariate among the gaps' columns, so that it can clash with none."""
@@ -29,6 +31,7 @@ class Question:
     covariates: list[str]
     settings: VariableSettings
     notes: list[str]
+    batch_columns: Sequence[str]
 
     def tissues(self) -> Iterator[pl.DataFrame]:
         yield from self.gaps.sort("tissue", maintain_order=True).partition_by("tissue")
@@ -36,7 +39,8 @@ class Question:
     def covariates_of(self, variable: Variable | None, rows: pl.DataFrame) -> list[str]:
         """Never the variable itself."""
         name = variable and variable.name
-        return varying(rows, [own for own in self.covariates if column_of(own).removeprefix(OWN) != name])
+        itself = (name, "batch") if name in self.batch_columns else (name,)
+        return varying(rows, [own for own in self.covariates if covariate_words([own]) not in itself])
 
 
 def ask(
@@ -50,10 +54,12 @@ def ask(
     columns = gaps.select(name for name in [*COVARIATE_SCHEMA, "visit"] if name in gaps.columns).hstack(own)
 
     def named(headers: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(own_column_named(columns, header) for header in headers))
+        return list(dict.fromkeys(column_named(columns, header) for header in headers))
 
-    adjusted, asked = named(settings.covariates), named(settings.names)
-    references = {own_column_named(columns, header): level for header, level in settings.references.items()}
+    # Age is always adjusted for.
+    adjusted = named([name for name in settings.covariates if header_key(name) not in HEADER_KEYS["age"]])
+    asked = named(settings.names)
+    references = {column_named(columns, header): level for header, level in settings.references.items()}
     # A table of gaps to which columns were added is its own metadata.
     results = [*AGE_GAPS_SCHEMA, *SCORES_SCHEMA] if "own_gap_adj" in own.columns else []
     others = {
@@ -74,7 +80,9 @@ def ask(
     extra = [_covariate(columns[name]) for name in adjusted if name in own.columns]
     usual = [*covariates, *(name for name in adjusted if name not in [*own.columns, *covariates])]
     rows = gaps.with_columns(*extra, row=np.arange(len(gaps)))
-    return Question(rows, columns, variables, usual + [column.name for column in extra], settings, notes)
+    return Question(
+        rows, columns, variables, usual + [column.name for column in extra], settings, notes, batch_columns
+    )
 
 
 def _covariate(cells: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from histo_assets.errors import HistoError, first_few
 from histo_assets.stats.covariates import batch_numbers, covariate_matrix, varying
 from histo_assets.stats.linear_algebra import orthonormal_basis
 from histo_assets.stats.splines import knots_for, spline_terms
-from histo_assets.tables.own_columns import own_column_named
+from histo_assets.tables.column_lookup import column_named
 from histo_assets.tables.spelling import blank_missing
 
 MIN_EVENTS = 10
@@ -40,8 +40,7 @@ _Z_95, _Z_POWER = 1.959964, 0.841621
 def followed_donors(question: Question) -> pl.DataFrame:
     """A row for each tissue and donor, from their first biopsy, with `time` and `event`."""
     time, event = (
-        question.columns[own_column_named(question.columns, name)]
-        for name in question.settings.survival or ()
+        question.columns[column_named(question.columns, name)] for name in question.settings.survival or ()
     )
     rows = question.gaps.with_columns(time=_times(time), event=_events(event)).drop_nulls(["time", "event"])
     rows = rows.filter(pl.col("age") == pl.col("age").min().over("tissue", "donor_id"))
