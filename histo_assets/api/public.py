@@ -1,5 +1,8 @@
 """The promised interface, which `import histo_assets` offers and the commands of the same names call."""
 
+# So that help() works without importing AnnData.
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.linear_model import RidgeCV
 
 from histo_assets.analyses.donor_factors.effects import factor_effects
 from histo_assets.analyses.donor_factors.matrix import FACTORS_SCHEMA, donor_factors
@@ -105,9 +104,14 @@ def test_ridge_slopes_agree_with_statsmodels_penalising_the_factors_alone():
     gaps = gaps.with_columns(pl.col("gap_adj") + flags @ [3, -2, 1, 0, 0, 0] + 0.1 * pl.col("age"))
     data = gaps.with_columns(**{f"f{at}": flag for at, flag in enumerate(flags.T)})
     names = [f"f{at}" for at in range(6)]
-    left = np.column_stack([reference(f"{y} ~ age + sex", data).fit().resid for y in ["gap_adj", *names]])
-    alpha = RidgeCV(np.logspace(-1, 4, 16), fit_intercept=False).fit(left[:, 1:], left[:, 0]).alpha_
     model = reference("gap_adj ~ age + sex + " + " + ".join(names), data)
+
+    def left_out_error(alpha):
+        x, penalty = model.exog, np.diag(np.isin(model.exog_names, names) * alpha)
+        hat = x @ np.linalg.solve(x.T @ x + penalty, x.T)
+        return np.square((model.endog - hat @ model.endog) / (1 - np.diag(hat))).sum()
+
+    alpha = min(np.logspace(-1, 4, 16), key=left_out_error)
     theirs = model.fit_regularized(alpha=np.isin(model.exog_names, names) * alpha / 200, L1_wt=0).params
     ours = factor_effects(gaps, flag_table(gaps, flags), permutations=19).filter(sex="both")
     assert alpha > 1

@@ -185,7 +185,7 @@ def test_a_very_long_cell_is_named(cohort, fit):
 def test_columns_that_are_not_used_are_named(cohort, fit):
     features, metadata = cohort
     _, said = fit(features.assign(stain="HE"), metadata.assign(smoker="yes"))
-    assert "not used: smoker" in said
+    assert "can test: smoker" in said
     assert "named like metadata: stain" in said
 
 

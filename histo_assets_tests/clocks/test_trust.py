@@ -32,7 +32,10 @@ def clock():
 
 @pytest.fixture(scope="module")
 def held_out(shared_data):
-    """For each fifth of the real lung donors: a clock fitted on the rest, their features and their rows."""
+    """For each fifth of the real lung donors: a clock fitted on the rest, their features and their rows.
+
+    They are split three ways, since a decade has as few as 30 donors.
+    """
     features, rows = real_lung(shared_data)
     table = frame(features)
     return [
@@ -41,7 +44,8 @@ def held_out(shared_data):
             table.filter(test),
             rows.filter(test),
         )
-        for train, test in splits(donor_folds(rows["donor_id"], 5, seed=1))
+        for seed in (1, 2, 3)
+        for train, test in splits(donor_folds(rows["donor_id"], 5, seed))
     ]
 
 
@@ -140,3 +144,8 @@ def test_recalibration_removes_a_bias_without_seeing_a_donors_own_age(clock):
     assert moved.to_list() == [row != 5 for row in range(60)]
     with pytest.raises(HistoError, match="needs 10"):
         recalibrated(scores.head(8))
+
+
+def test_sampling_error_widens_an_interval(clock):
+    plain, sampled = (np.ptp(clock.card.interval(np.array([50.0]), error)) for error in (0, 3))
+    assert sampled > plain

@@ -114,7 +114,7 @@ def test_ages_are_shuffled_between_donors_of_one_batch():
 
 
 def test_a_tissue_whose_clock_does_not_hold_stays_out_of_what_pools_tissues():
-    good, noise = made_up(120, "Lung"), made_up(120, "Skin", noise=1e4)
+    good, noise = made_up(120, "Lung"), made_up(120, "Skin", seed=1, noise=1e4)
     gaps = ha.fit(pl.concat(map(frame, (good, noise))), pl.concat([good.obs, noise.obs])).age_gaps
     assert dict(gaps["tissue", "verdict"].unique().rows()) == {"Lung": "usable", "Skin": "no_signal"}
     assert systemic_gaps(gaps)["gap_adj"].to_list() == gaps.filter(tissue="Lung")["gap_adj"].to_list()

@@ -42,7 +42,8 @@ def test_tile_ages_average_to_the_slides_age_and_a_tolerance_saves_tiles(clock_f
     assert sampled["n_tiles"] < sampled["n_tiles_on_slide"] == full["n_tiles"]
     assert 0 < sampled["sampling_error_years"] <= sampled["tolerance_years"] == 3
     assert sampled["predicted_age"] == pytest.approx(full["predicted_age"], abs=3)
-    assert sampled["upper"] - sampled["lower"] > full["upper"] - full["lower"]
+    lower, upper = clock.card.interval(np.array([sampled["predicted_age"]]))
+    assert sampled["lower"] <= lower.item() < upper.item() <= sampled["upper"]
 
 
 def test_another_recipe_is_refused_by_name_and_a_cap_is_recorded(clock_file, slides, tmp_path):

@@ -69,6 +69,7 @@ EVERYTHING = {
         "pyaging_clocks": ["unread"],
     },
     "blood": {"archs4": "unread"},
+    "variables": {"survival": ["unread", "unread"]},
 }
 
 
@@ -76,7 +77,9 @@ EVERYTHING = {
 def with_everything(tmp_path_factory):
     """A study that declares every feature, and is never run."""
     write_study(source := tmp_path_factory.mktemp("source"))
-    create_study(folder := tmp_path_factory.mktemp("everything"), load_study(source).inputs.metadata)
+    rows = pl.read_csv(metadata := load_study(source).inputs.metadata).with_columns(visit=1, bmi=25)
+    pl.concat([rows, rows.with_columns(pl.col("slide_id") + "b", visit=2)]).write_csv(metadata)
+    create_study(folder := tmp_path_factory.mktemp("everything"), metadata)
     add_settings(folder, EVERYTHING)
     return load_study(folder)
 

@@ -36,7 +36,10 @@ def test_the_demos_report_has_its_numbers_recipe_and_age_maps(finished_demo):
     assert sections(page) == [*OPENING, "Age maps", "Methods"]
     for row in metrics.rows(named=True):
         assert (
-            "{tissue} 80 {mae_years:.2f} ({mae_years_low:.2f} to {mae_years_high:.2f})".format(**row) in text
+            "{tissue} {verdict} 80 {mae_years:.2f} ({mae_years_low:.2f} to {mae_years_high:.2f})".format(
+                **row
+            )
+            in text
         )
     for phrase in ("Synthetic data", "protected dbGaP", "224, 448 and 896 px", "resnet18", "no step failed"):
         assert phrase in text

@@ -79,7 +79,7 @@ def test_other_files_among_the_results_stay(study):
 
 
 def test_results_are_still_ours_once_the_artifacts_are_deleted(study):
-    build_all(study, SELECTION)
+    build_all(study, SELECTION + ",variable_effects")
     before = contents(study / "results")
     shutil.rmtree(study / "artifacts")
     build_all(study, SELECTION)
