@@ -5,6 +5,8 @@ import pytest
 from histo_assets.analyses.ageing_rate.rates import ageing_rates
 from histo_assets_tests.clocks.real_lung import real_lung
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tissue(shared_data):

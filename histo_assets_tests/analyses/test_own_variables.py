@@ -18,6 +18,8 @@ from histo_assets.stats.within_donors import within_slope
 from histo_assets_tests.clocks.real_lung import frame, real_lung
 from histo_assets_tests.support import histo_here
 
+pytestmark = pytest.mark.slow
+
 fit = partial(ha.fit, permutations=0, alpha=2000)
 
 
