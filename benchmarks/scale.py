@@ -31,7 +31,7 @@ from histo_assets.tables.metadata import read_metadata
 from histo_assets_tests.defs.serving import browser_page, dagster_ui, wait_for
 
 _ENCODER = 'name = "tiny"\nsource = "resnet18.a1_in1k"\ninput_px = 32\n'
-_SIDE_PX, _LOOKS_AN_AGE = 480, 50
+_SIDE_PX = 480
 _STAGES, _BACKFILLED = ("slide_mask", "slide_tiles", "features/tiny"), 2000
 _SLIDES_GRAPH = "locations/histo_assets.definitions/asset-groups/slides/lineage"
 _BACKFILL = """mutation($backfill: LaunchBackfillParams!) {
@@ -46,10 +46,13 @@ def make_study(folder: Path, portal: Path, share: float) -> None:
     table = pl.read_csv(portal, infer_schema=False).sample(fraction=share, seed=0)
     table.write_csv(folder / "table.csv")
     rng = np.random.default_rng(0)
-    drawn: dict[tuple[float, int], Path] = {}
-    for slide_id, age in read_metadata(folder / "table.csv").select("slide_id", "age").rows():
+    drawn: dict[str, Path] = {}
+    for slide_id, donor, age in (
+        read_metadata(folder / "table.csv").select("slide_id", "donor_id", "age").rows()
+    ):
         path = folder / "slides" / f"{slide_id}.svs"
-        if (twin := drawn.setdefault((age, int(rng.integers(_LOOKS_AN_AGE))), path)) is path:
+        # One drawing for each donor: those who shared one would count as a single donor.
+        if (twin := drawn.setdefault(donor, path)) is path:
             write_picture_as_svs(
                 path, paint_slide(TISSUES["Liver"], age, _SIDE_PX, rng), MPP, downsamples=(4,)
             )
