@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +25,7 @@ from histo_assets.clocks.scoring import (
 )
 from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import Device, Precision
-from histo_assets.slides.files import SlideFile, find_slides, one_file_per_id
+from histo_assets.slides.files import SlideFile, as_in_table, find_slides, one_file_per_id
 from histo_assets.store.features import SlideFeatures
 from histo_assets.store.folders import search
 from histo_assets.tables.feature_folders import feature_files, is_tile_file, pool_files
@@ -68,7 +67,7 @@ def score_inputs(
     scores = [score_feature_set(feature_set, clock, metadata) for feature_set in _feature_sets(tables, clock)]
     scores += [_score_folders(folders, clock, metadata, mpp, maps)] if folders else []
     if others := [path for path in inputs if path not in tables + folders]:
-        files = _as_in_table(find_slides(others, mpp), metadata)
+        files = as_in_table(find_slides(others, mpp), metadata)
         scores += _score_slides(files, clock, metadata, device, precision, tolerance, seed, maps)
     return pl.concat(scores)
 
@@ -88,7 +87,7 @@ def _score_folders(
         for folder in folders
         for slide_id, path in feature_files(folder).items()
     )
-    files = _as_in_table(one_file_per_id(list(found)), metadata)
+    files = as_in_table(one_file_per_id(list(found)), metadata)
     features = pool_files({file.slide_id: file.path for file in files}, folders[0])
     scores = score_feature_set(features, clock, metadata)
     if maps:
@@ -127,18 +126,6 @@ def _feature_sets(tables: list[Path], clock: Clock) -> list[SlideFeatures]:
 def score_feature_set(features: SlideFeatures, clock: Clock, metadata: pl.DataFrame | None) -> pl.DataFrame:
     features = features if metadata is None else respell(features, metadata)
     return with_cohort_shift(score_features(clock, features, metadata), clock, features)
-
-
-def _as_in_table(files: list[SlideFile], metadata: pl.DataFrame | None) -> list[SlideFile]:
-    """Take each slide's spelling and pixel size from its row."""
-    rows = (
-        {} if metadata is None else {row[0].lower(): row for row in metadata.select("slide_id", "mpp").rows()}
-    )
-    found = (rows.get(file.slide_id.lower(), (file.slide_id, None)) for file in files)
-    return [
-        replace(file, slide_id=name, mpp=mpp or file.mpp)
-        for file, (name, mpp) in zip(files, found, strict=True)
-    ]
 
 
 def _score_slides(

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import h5py
 import numpy as np
-import polars as pl
 
 from histo_assets.errors import HistoError, first_few
 from histo_assets.recipe import Recipe
 from histo_assets.slides.tiles import Tiles
-from histo_assets.store.features import SlideFeatures
+from histo_assets.store.features import SlideFeatures, details_table
 from histo_assets.store.formats import check_version, format_stamp
 
 
@@ -78,8 +77,5 @@ def stack_embeddings(embeddings: dict[str, SlideEmbedding]) -> SlideFeatures:
             f"The features of {first_few(odd)} were made another way than the rest ({differences}). "
             "Delete their feature files to have them made again."
         )
-    obs = pl.DataFrame(
-        [{"slide_id": slide_id, **e.details} for slide_id, e in embeddings.items()], infer_schema_length=None
-    )
-    obs = obs.drop(column.name for column in obs if not column.count())
+    obs = details_table({slide_id: e.details for slide_id, e in embeddings.items()})
     return SlideFeatures(obs, np.stack([e.mean for e in embeddings.values()]), recipe.feature_names, recipe)

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from histo_assets.slides.files import SlideFile
+from histo_assets.slides.files import SlideFile, as_in_table
 from histo_assets.store.features import SlideFeatures
 from histo_assets.tables.feature_folders import feature_files, parts_of
 from histo_assets.tables.features import read_features
@@ -32,11 +32,8 @@ def feature_arrivals(
 ) -> tuple[SlideFeatures | None, list[Arrival]]:
     """From a folder of files. Or from one table, which is returned too, and whose rows go by their values."""
     if source.is_dir():
-        rows = {row[0].lower(): row for row in metadata.select("slide_id", "mpp").rows()}
-        listed = (
-            (rows.get(name.lower(), (name, None)), path) for name, path in feature_files(source).items()
-        )
-        found = (_arrival(SlideFile(name, path, own or mpp), parts_of(path)) for (name, own), path in listed)
+        files = (SlideFile(name, path, mpp) for name, path in feature_files(source).items())
+        found = (_arrival(file, parts_of(file.path)) for file in as_in_table(files, metadata))
         return None, list(filter(None, found))
     table, quiet_seconds = respell(read_features(source), metadata), abs(time.time() - source.stat().st_ctime)
     return table, [

@@ -3,8 +3,8 @@
 import glob
 import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -64,13 +64,16 @@ def slides_for(metadata: pl.DataFrame, table: Path, folder: Path | None) -> list
         taken = {identity(slide.path) for slide in named}
         in_folder = [path for path in in_folder if identity(path) not in taken]
 
-    rows = {slide_id.lower(): (slide_id, mpp) for slide_id, mpp in metadata.select("slide_id", "mpp").rows()}
-    slides = list(named)
-    for path in in_folder:
-        own_id = slide_id_of(path)
-        slide_id, mpp = rows.get(own_id.lower(), (own_id, None))
-        slides.append(SlideFile(slide_id, path, mpp))
+    slides = named + as_in_table([SlideFile(slide_id_of(path), path) for path in in_folder], metadata)
     return sorted(one_file_per_id(slides), key=lambda slide: slide.slide_id)
+
+
+def as_in_table(files: Iterable[SlideFile], metadata: pl.DataFrame | None) -> list[SlideFile]:
+    """Take each slide's spelling and pixel size from its row."""
+    listed = [] if metadata is None else metadata.select("slide_id", "mpp").rows()
+    rows = {slide_id.lower(): (slide_id, mpp) for slide_id, mpp in listed}
+    found = ((file, *rows.get(file.slide_id.lower(), (file.slide_id, None))) for file in files)
+    return [replace(file, slide_id=name, mpp=mpp or file.mpp) for file, name, mpp in found]
 
 
 def _named_slides(

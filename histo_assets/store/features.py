@@ -62,6 +62,12 @@ class SlideFeatures:
         return np.array([self._rows[slide_id] for slide_id in slide_ids], dtype=np.int64)
 
 
+def details_table(details: Mapping[str, Mapping[str, object]]) -> pl.DataFrame:
+    """An `obs` from each slide's details, without those that no slide has."""
+    obs = pl.DataFrame([{"slide_id": name, **own} for name, own in details.items()], infer_schema_length=None)
+    return obs.drop(column.name for column in obs if not column.count())
+
+
 def write_h5ad(features: SlideFeatures, path: Path) -> None:
     write_anndata(to_anndata(features), path)
 

@@ -8,13 +8,13 @@ from histo_assets.errors import HistoError
 from histo_assets.tables.spelling import header_key
 from histo_assets.tables.table import Table
 
-MAX_AGE = 125
+MAX_AGE, DAYS_A_YEAR = 125, 365.25
 
 _UNITS = {
     "years": (1.0, "years year yrs yr y"),
     "months": (12.0, "months month mos mo m"),
-    "weeks": (365.25 / 7, "weeks week wks wk w"),
-    "days": (365.25, "days day d"),
+    "weeks": (DAYS_A_YEAR / 7, "weeks week wks wk w"),
+    "days": (DAYS_A_YEAR, "days day d"),
 }
 _PER_YEAR = {word: per_year for per_year, words in _UNITS.values() for word in words.split()}
 _AGE_NAMES = ("age", "donorage", "patientage", "subjectage", "chronologicalage", "ageatdeath")

@@ -3,10 +3,8 @@
 import polars as pl
 
 from histo_assets.errors import HistoError
-from histo_assets.tables.ages import MAX_AGE
+from histo_assets.tables.ages import DAYS_A_YEAR, MAX_AGE
 from histo_assets.tables.table import Table
-
-DAYS_A_YEAR = 365.25
 
 _TIME_OF_DAY = r"[t ]\d{1,2}:\d\d.*$"
 _PLAIN_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d")

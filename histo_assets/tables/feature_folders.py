@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from tqdm import tqdm
 
 from histo_assets.environment import usable_cores
 from histo_assets.errors import HistoError, SlideError, first_few
 from histo_assets.recipe import Recipe
-from histo_assets.store.features import SlideFeatures
+from histo_assets.store.features import SlideFeatures, details_table
 from histo_assets.store.folders import search
 from histo_assets.tables.spelling import slide_id_from
 from histo_assets.tables.tile_files import FILE_SUFFIXES, open_tile_file
@@ -83,11 +82,8 @@ def pool_files(files: dict[str, Path], label: Path) -> SlideFeatures:
         )
     _refuse_mixtures(pooled, label)
     values, recipe = np.stack([one.mean for one in pooled.values()]), next(iter(pooled.values())).recipe
-    obs = pl.DataFrame(
-        [{"slide_id": slide, **one.details} for slide, one in pooled.items()], infer_schema_length=None
-    )
     return SlideFeatures(
-        obs.drop(column.name for column in obs if not column.count()),
+        details_table({slide: one.details for slide, one in pooled.items()}),
         values,
         recipe.feature_names if recipe else [f"f{at}" for at in range(values.shape[1])],
         recipe,

@@ -171,7 +171,7 @@ def metadata_in_table(table: Table, required: Sequence[str], names: ColumnNames 
     metadata = pl.DataFrame(found).match_to_schema(METADATA_SCHEMA, missing_columns="insert")
     repeats = check_donors(table, metadata, at)
     used = {column for name, column in at.items() if name not in _KEPT_AS_OWN}
-    used |= {*(column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS)}
+    used |= {column for column, key in enumerate(table.keys) if key in UNIT_KEYS + KIND_KEYS}
     used |= {column for column in batches if table.keys[column] == "batch" and len(set(batches)) == 1}
     user_columns = pl.DataFrame([metadata["slide_id"], *own_columns(table, used)])
     headers = tuple(dict.fromkeys(table.headers[column] for column in batches))

@@ -68,10 +68,11 @@ def between_donors(
     chosen = np.flatnonzero((np.isfinite(low).sum(axis=0) >= MIN_DONORS) & (n_smaller >= MIN_CASES))
     if not len(chosen):
         return pl.DataFrame(schema=_ROW_SCHEMA)
-    fits = plain = slopes(rows, outcome, values[:, chosen], covariates)
+    values = values[:, chosen]
+    fits = plain = slopes(rows, outcome, values, covariates)
     if covariates != only_age(covariates):
-        plain = slopes(rows, outcome, values[:, chosen], only_age(covariates))
-    about = _about([tested[at] for at in chosen], values[:, chosen], n_smaller[chosen], BETWEEN)
+        plain = slopes(rows, outcome, values, only_age(covariates))
+    about = _about([tested[at] for at in chosen], values, n_smaller[chosen], BETWEEN)
     return as_rows(about, fits, plain, covariates)
 
 

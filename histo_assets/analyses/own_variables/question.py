@@ -1,6 +1,6 @@
 """Gaps beside the user's columns, and which of those are tested or adjusted for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +32,6 @@ class Question:
     settings: VariableSettings
     notes: list[str]
     batch_columns: Sequence[str]
-
-    def tissues(self) -> Iterator[pl.DataFrame]:
-        yield from self.gaps.sort("tissue", maintain_order=True).partition_by("tissue")
 
     def covariates_of(self, variable: Variable | None, rows: pl.DataFrame) -> list[str]:
         """Never the variable itself."""

@@ -57,16 +57,15 @@ def answer_step(
         description,
         build=build,
         deps=("slide_ages",),
-        settings=lambda workspace, _: question_settings(workspace.study),
+        settings=lambda workspace, _: [
+            workspace.study.variables.model_dump(),
+            workspace.study.analysis.adjust_for,
+        ],
         table=name,
         schema=schema,
         stem=f"results/analyses/{name}",
         known_files=lambda _: [".parquet", ".csv", ".svg"],
     )
-
-
-def question_settings(study: Study) -> object:
-    return [study.variables.model_dump(), study.analysis.adjust_for]
 
 
 def _question(task: Task) -> Question | None:
@@ -139,10 +138,9 @@ def _survival(_study: Study) -> list[Step]:
         share=Sharing(("n_events", "n_censored")),
     )
     methods = (
-        "Time to the event was related to the adjusted gap by a Cox model with Efron's handling of "
-        "ties, given "
-        "age and sex and stratified by batch. Proportional hazards were tested on scaled "
-        "Schoenfeld residuals.",
+        "Time to the event was related to the adjusted gap by a Cox model with Efron's handling of ties, "
+        "given age and sex and stratified by batch. Proportional hazards were tested on scaled Schoenfeld "
+        "residuals.",
     )
     return [replace(step, shown=(shown,), methods=methods)]
 

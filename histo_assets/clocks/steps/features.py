@@ -61,7 +61,7 @@ def slide_feature_steps(study: Study) -> list[Step]:
         reading="`tissues` lists those with enough donors for a clock, and `notes` the others.",
         description="Slides x features as AnnData, with the cohort's columns in `obs`.",
         settings=lambda workspace, _: [
-            [feature_digest(workspace, path) for path in study.inputs.features],
+            [_feature_digest(workspace, path) for path in study.inputs.features],
             study.clock.model_dump(include={"covariates", "min_donors", "folds", "seed", "controls"}),
         ],
     )
@@ -92,10 +92,14 @@ def _slides_last_used(source: str, workspace: Workspace) -> dict[str, list[str]]
     return {source: [safe_key(slide_id) for slide_id in workspace.inputs.last_used.folders]}
 
 
-def feature_digest(workspace: Workspace, path: Path) -> object:
+def _feature_digest(workspace: Workspace, path: Path) -> object:
     """A folder goes by its files' sizes and times, since hashing them would take as long as pooling them."""
     if not path.is_dir():
         return workspace.file_digest(path)
+    return workspace.remember(("feature folder", path), lambda: _folder_digest(path))
+
+
+def _folder_digest(path: Path) -> str:
     try:
         stats = {name: [part.stat() for part in parts_of(file)] for name, file in feature_files(path).items()}
         return digest({name: [(s.st_size, s.st_mtime_ns) for s in own] for name, own in stats.items()})
@@ -116,7 +120,7 @@ def _pooling_step(study: Study) -> Step:
         "sources",
         "The mean of each slide's tile features, from a folder of another tool's files.",
         build=pool,
-        settings=lambda workspace, _: [feature_digest(workspace, path) for path in study.inputs.features],
+        settings=lambda workspace, _: [_feature_digest(workspace, path) for path in study.inputs.features],
     )
 
 

@@ -58,9 +58,8 @@ def _clocks(cards: list[ClockCard]) -> list[str]:
     ]
     if settings.controls:
         sentences.append(
-            f"Clocks learned from controls alone ({settings.controls}). Each other slide was "
-            "predicted by the "
-            "model of its donor's fold."
+            f"Clocks learned from controls alone ({settings.controls}). Each other slide was predicted "
+            "by the model of its donor's fold."
         )
     if "ridge" in tissues:
         chosen = "chosen within each training fold by leave-one-donor-out error"

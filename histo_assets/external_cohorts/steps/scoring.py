@@ -188,8 +188,8 @@ def _score_slide(
             else:
                 encoder, seed = _encoder(workspace, recipe_id, group), workspace.study.clock.seed
                 tiled.embed(encoder, list(group.values()), cohort.settings.tolerance, seed)
+            values = read_embedding(tiled.tile_file).mean
             for name, clock in group.items():
-                values = read_embedding(tiled.tile_file).mean
                 scores.append(_labelled(tiled.score(clock), ids[name], name, clock, values))
                 if cohort.settings.age_maps:
                     tiled.write_maps(clock, partial(_map_file, task, clocks, name))
